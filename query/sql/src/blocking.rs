@@ -17,12 +17,11 @@ use crate::runtime::runtime;
 use crate::session::Session;
 use crate::syntax::{Kind, Role, Script, Statement};
 
-/// A [`Session`] whose calls block. All blocking sessions in a process share one Tokio runtime.
+/// A [`Session`] whose calls block.
 ///
 /// To cancel a statement, pass a [`Monitor`] to [`set_monitor`](Self::set_monitor) and cancel it from another thread.
 ///
-/// Statements are planned on the calling thread, which needs a large stack for deeply nested SQL. As with any call that
-/// blocks on a Tokio runtime, running a statement from an async task panics: use [`Session`] there.
+/// As with any call that blocks on a Tokio runtime, running a statement from an async task panics: use [`Session`] there.
 ///
 /// ```
 /// use fragmenta::Database;
@@ -74,7 +73,12 @@ impl BlockingSession {
         self.session.namespace()
     }
 
-    /// Returns what `statement` returns. See [`Session::kind_of`].
+    /// Returns the session's time zone.
+    pub fn time_zone(&self) -> String {
+        self.session.time_zone()
+    }
+
+    /// Returns the kind of result that `statement` has. See [`Session::kind_of`].
     pub fn kind_of(&self, statement: &Statement) -> Result<Kind> {
         self.session.kind_of(statement)
     }
@@ -147,7 +151,7 @@ impl BlockingSession {
         statement: Statement,
         parameters: &Parameters,
     ) -> Result<BlockingOutput> {
-        if let Some(output) = self.session.try_lookup_with(&statement.0, parameters) {
+        if let Some(output) = self.session.try_lookup_with(&statement, parameters) {
             return Ok(BlockingOutput::new(output, self.session.monitor()));
         }
         let statement = statement.bind(parameters).inspect_err(|_| self.fail_transaction())?;
@@ -155,7 +159,8 @@ impl BlockingSession {
             return Ok(output);
         }
         let monitor = self.session.monitor().clone();
-        let grace = if statement.0.is_a_read() { Duration::ZERO } else { self.cancel_timeout };
+        let grace =
+            if statement.parsed().is_a_read() { Duration::ZERO } else { self.cancel_timeout };
         let output = block_on(&monitor, grace, self.session.execute(statement))?;
         Ok(BlockingOutput::new(output, &monitor))
     }
@@ -163,7 +168,7 @@ impl BlockingSession {
     /// Runs `statement` if that is sure to be quick and to need little stack: the session has kept its plan, and it fetches
     /// a few rows by an index on a local disk. Otherwise returns `None`, and changes nothing.
     pub fn try_lookup(&mut self, statement: &Statement) -> Option<BlockingOutput> {
-        Some(BlockingOutput::new(self.session.try_lookup(&statement.0)?, self.session.monitor()))
+        Some(BlockingOutput::new(self.session.try_lookup(statement)?, self.session.monitor()))
     }
 
     /// Runs the statements in `text` up to the first error, and returns the rows of the last one.

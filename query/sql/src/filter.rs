@@ -4,27 +4,29 @@ use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::catalog::default_table_source::provider_as_source;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, DataFusionError, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Volatility,
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Volatility,
 };
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::sql::sqlparser::ast::{self, ExprWithAlias, VisitMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use fragmenta::{Error, Monitor, Operand, Predicate, Result, Snapshot, col};
 use fragmenta_provider::bridge::abandonable;
 use fragmenta_provider::parsing::{check_length, check_tokens, column_named, expect_end};
 use fragmenta_provider::{Provider, depends_on_the_row_alone, from_datafusion, from_parser};
 use fragmenta_semantics::{bound_statement, syntax};
 
-use crate::parameters::{Parameters, Substitution, Values};
+use crate::depth::may_nest_deeply;
+use crate::parameters::{Parameters, Substitution, Values, written_text};
+use crate::runtime::on_new_thread;
 use crate::state::DEFAULT_STATE;
 use crate::syntax::{placeholders, with_typed_numbers};
 
@@ -64,8 +66,23 @@ pub fn predicate_with(
 }
 
 fn plan_predicate(snapshot: &Snapshot, filter: &str, parameters: &Parameters) -> Result<Predicate> {
+    let tokens = tokenize(filter)?;
+    let is_deep = may_nest_deeply(&tokens);
+    let plan = || {
+        let (written, values) = parse(tokens, parameters)?;
+        plan_with_defaults(snapshot, written, values, filter)
+    };
+    if is_deep { on_new_thread(plan) } else { plan() }
+}
+
+/// Plans a parsed filter under the default settings. `filter` is its text, for error messages.
+fn plan_with_defaults(
+    snapshot: &Snapshot,
+    written: ast::Expr,
+    values: Values,
+    filter: &str,
+) -> Result<Predicate> {
     let mut state = Cow::Borrowed(&*DEFAULT_STATE);
-    let (written, values) = parse(filter, parameters)?;
     if !values.is_empty() {
         values.register(state.to_mut())?;
     }
@@ -82,21 +99,34 @@ fn plan_predicate(snapshot: &Snapshot, filter: &str, parameters: &Parameters) ->
     lowered(&state, snapshot, condition, filter)
 }
 
-pub(crate) fn predicate_in(
+/// Plans the `filter` argument of a search function. It is a condition, or the text of one in a string literal.
+pub(crate) fn search_filter(
     state: &SessionState,
     snapshot: &Snapshot,
-    filter: &str,
+    argument: &ast::Expr,
 ) -> Result<Predicate> {
-    let (written, _) = parse(filter, &Parameters::default())?;
-    lowered(state, snapshot, planned(state, snapshot, written)?, filter)
+    if let Some(text) = written_text(argument) {
+        let (written, _) = parse(tokenize(&text)?, &Parameters::default())?;
+        return lowered(state, snapshot, planned(state, snapshot, written)?, &text);
+    }
+    let condition = planned(state, snapshot, argument.clone())?;
+    if condition.get_type(&columns_of(snapshot)?).map_err(from_datafusion)? != DataType::Boolean {
+        return Err(Error::invalid(
+            "the filter of a search must be a condition, as in filter => year > $1; a parameter or computed text is never read as SQL",
+        ));
+    }
+    lowered(state, snapshot, condition, &argument.to_string())
 }
 
-/// Parses `filter` and binds its parameters. Also returns the values that are needed to plan it.
-fn parse(filter: &str, parameters: &Parameters) -> Result<(ast::Expr, Values)> {
+fn tokenize(filter: &str) -> Result<Vec<TokenWithSpan>> {
     check_length(filter)?;
     let tokens = Tokenizer::new(&GenericDialect, filter).tokenize_with_location();
-    let mut tokens = tokens.map_err(|error| from_parser(error.into()))?;
-    check_tokens(&tokens)?;
+    let tokens = tokens.map_err(|error| from_parser(error.into()))?;
+    check_tokens(&tokens).map(|()| tokens)
+}
+
+/// Parses a filter and binds its parameters. Also returns the values that are needed to plan it.
+fn parse(mut tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<(ast::Expr, Values)> {
     let given = parameters.values_for(&placeholders(&tokens), 0)?;
     let mut substitution = Substitution::default();
     let open = tokens.iter_mut().filter(|token| matches!(token.token, Token::Placeholder(_)));
@@ -110,20 +140,23 @@ fn parse(filter: &str, parameters: &Parameters) -> Result<(ast::Expr, Values)> {
     written.visit(&mut substitution).break_value().map_or(Ok(()), Err)?;
     bound_statement(&mut written).map_err(Error::invalid)?;
     syntax::normalize(&mut written).map_err(Error::unsupported)?;
-    if has_subquery(&written) {
-        return Err(Error::unsupported(format!("a subquery in a filter, as in {filter},")));
-    }
     Ok((written, substitution.finish()?))
 }
 
 fn planned(state: &SessionState, snapshot: &Snapshot, written: ast::Expr) -> Result<Expr> {
+    if has_subquery(&written) {
+        return Err(Error::unsupported(format!("a subquery in a filter, as in {written},")));
+    }
     let written = ExprWithAlias { expr: written, alias: None };
-    DFSchema::try_from_qualified_schema(
-        snapshot.table().name().table(),
-        snapshot.schema_with_hidden(),
-    )
-    .and_then(|columns| state.create_logical_expr_from_sql_expr(written, &columns))
-    .map_err(from_datafusion)
+    state
+        .create_logical_expr_from_sql_expr(written, &columns_of(snapshot)?)
+        .map_err(from_datafusion)
+}
+
+fn columns_of(snapshot: &Snapshot) -> Result<DFSchema> {
+    let table = snapshot.table().name().table();
+    DFSchema::try_from_qualified_schema(table, snapshot.schema_with_hidden())
+        .map_err(from_datafusion)
 }
 
 fn has_subquery(condition: &ast::Expr) -> bool {
@@ -136,6 +169,7 @@ fn has_subquery(condition: &ast::Expr) -> bool {
     ast::visit_expressions(condition, look).is_break()
 }
 
+/// Converts a planned `condition` to a predicate. `filter` is its text, for error messages.
 pub(crate) fn lowered(
     state: &SessionState,
     snapshot: &Snapshot,

@@ -22,6 +22,8 @@
 
 mod blocking;
 mod catalog;
+mod clock;
+mod depth;
 mod filter;
 mod kept;
 mod output;
@@ -31,7 +33,6 @@ mod resolver;
 mod run;
 mod runtime;
 mod session;
-mod settings;
 mod state;
 mod syntax;
 mod system;

@@ -11,6 +11,7 @@ use fragmenta::{Result, Snapshot, Warning};
 use fragmenta_provider::from_datafusion;
 use futures::StreamExt;
 
+use crate::runtime::in_runtime;
 use crate::transaction::OpenTransaction;
 
 /// A statement's rows and warnings. A write has already happened; a query runs as its rows are read.
@@ -77,7 +78,8 @@ impl Output {
     /// Returns the next batch of rows, or `None` after the last.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let Some(rows) = &mut self.rows else { return Ok(None) };
-        let batch = rows.next().await.transpose().map_err(from_datafusion);
+        let batch =
+            in_runtime(async { rows.next().await.transpose().map_err(from_datafusion) }).await;
         batch.inspect_err(|_| self.fail_transaction())
     }
 

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::config::ConfigOptions;
-use fragmenta::{Database, Error, ObjectId, Result, SearchMode, Snapshot, TableName, Warning};
+use fragmenta::{
+    Database, Error, ObjectId, Result, SearchMode, Snapshot, TableName, Timestamp, Warning,
+};
 use fragmenta_format::{Definition, Dependency, Object};
 use fragmenta_provider::{Provider, has_default_semantics};
 use fragmenta_semantics::{MergedColumns, past_limit};
@@ -48,7 +50,7 @@ impl Purpose {
 /// Rows in memory that a client's statements can name, by their names in lower case.
 pub(crate) type Frames = Arc<HashMap<String, Arc<dyn TableProvider>>>;
 
-/// What a statement can read because of who runs it. A stored view can read none of this.
+/// The role and the frames of the client that runs a statement. A view's query has no client, so it reads no files or frames.
 #[derive(Clone, Debug)]
 pub(crate) struct Client {
     pub(crate) role: Role,
@@ -77,10 +79,12 @@ struct State {
     /// The settings of the session, which a plain view is planned with.
     settings: Option<Arc<ConfigOptions>>,
     client: Option<Client>,
+    /// The time that `now()` returns. It is not set outside a session.
+    now: Option<Timestamp>,
     lookups: Lookups,
 }
 
-/// Of the stored and the temporary database, the one that a statement only reads.
+/// The database that a statement does not act on but may read: the temporary one or the stored one.
 #[derive(Clone, Debug)]
 struct OtherDatabase {
     snapshot: Arc<StatementSnapshot>,
@@ -115,6 +119,7 @@ impl Resolver {
             view_uses: Arc::default(),
             settings: None,
             client: None,
+            now: None,
             lookups: Lookups::default(),
         })))
     }
@@ -124,6 +129,7 @@ impl Resolver {
         let resolver = Self::new(self.snapshot(), purpose);
         resolver.state().other = self.state().other.clone();
         resolver.state().temporary_names = self.temporary_names();
+        resolver.state().now = self.now();
         resolver
     }
 
@@ -132,7 +138,8 @@ impl Resolver {
         let resolver = self.with_purpose(purpose);
         // A name in a view means a temporary object only if it did when the view was defined.
         let read = view.dependencies.iter();
-        let read = read.filter_map(|needed| needed.written_name().or(needed.object.relation()));
+        let read = read
+            .filter_map(|dependency| dependency.written_name().or(dependency.object.relation()));
         resolver.state().temporary_names = TemporaryNames::among(read);
         resolver.state().view = Some(match &self.state().other {
             Some(other) if view.object.relation().is_some_and(is_temporary) => {
@@ -227,12 +234,14 @@ impl Resolver {
         self.state().client.clone()
     }
 
-    pub(crate) fn set_client(&self, client: Client) {
-        self.state().client = Some(client);
+    pub(crate) fn now(&self) -> Option<Timestamp> {
+        self.state().now
     }
 
-    pub(crate) fn set_session_settings(&self, settings: Arc<ConfigOptions>) {
-        self.state().settings = Some(settings);
+    /// Records who runs the statement, under which settings, and at what time.
+    pub(crate) fn set_session(&self, client: Client, settings: Arc<ConfigOptions>, now: Timestamp) {
+        let mut state = self.state();
+        (state.client, state.settings, state.now) = (Some(client), Some(settings), Some(now));
     }
 
     /// Returns where the merged columns of a `USING` join go. A view keeps the column order that it was stored with.
@@ -253,7 +262,7 @@ impl Resolver {
     }
 
     /// Starts a new statement on `snapshot` alone, with no recorded lookups.
-    pub(crate) fn begin_with(&self, snapshot: Arc<StatementSnapshot>, cluster: &str) {
+    pub(crate) fn begin(&self, snapshot: Arc<StatementSnapshot>, cluster: &str) {
         let mut state = self.state();
         (state.snapshot, state.other, state.temporary_names) =
             (snapshot, None, TemporaryNames::default());
@@ -261,8 +270,8 @@ impl Resolver {
             (Purpose::Query(Some(cluster.to_owned())), Lookups::default());
     }
 
-    /// Starts the statement anew, with no recorded lookups and a fresh snapshot of `database`, which it acts on.
-    pub(crate) fn begin_statement(&self, database: Database, cluster: &str) {
+    /// Starts the statement again, with no recorded lookups and a fresh snapshot of `database`, which it acts on.
+    pub(crate) fn restart(&self, database: Database, cluster: &str) {
         let mut state = self.state();
         state.snapshot = StatementSnapshot::new(database, state.snapshot.cache.clone());
         (state.purpose, state.lookups) =
@@ -304,7 +313,7 @@ impl Resolver {
         }
     }
 
-    /// Returns how many columns of `view` are visible, if the view that is being planned was defined before it gained more.
+    /// If `view` has gained columns since the view that reads it was defined, returns how many it had then.
     pub(crate) fn seen_width(&self, view: &Definition) -> Option<usize> {
         let reader = self.state().view.clone()?;
         let width = *view.earlier_widths.get(&reader.dependency_on(&view.object)?.id)? as usize;

@@ -3,9 +3,13 @@
 //! The engine's transaction starts with the first statement that needs the database. Until then the modes may change.
 //! Methods that start, end or roll back a transaction block.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use fragmenta::{Database, Error, Isolation, Result, Savepoint, Transaction, TransactionOptions};
+use datafusion::common::config::ConfigOptions;
+use fragmenta::{
+    Database, Error, Isolation, Result, Savepoint, Timestamp, Transaction, TransactionOptions,
+};
 use fragmenta_views::ViewCache;
 
 /// An isolation level by its name in SQL. All but the last run under snapshot isolation.
@@ -56,9 +60,25 @@ impl From<TransactionOptions> for Modes {
 /// A handle to a database, and the arrangements that go with its versions.
 pub(crate) type Access = (Database, Arc<ViewCache>);
 
+/// Everything that `SET` and `USE` can change, as it was at the start of a transaction or at a savepoint.
+#[derive(Clone, Debug)]
+pub(crate) struct SavedSettings {
+    pub(crate) options: Arc<ConfigOptions>,
+    pub(crate) memory_limit: u64,
+    /// The table properties that the session overrides.
+    pub(crate) properties: BTreeMap<String, String>,
+    pub(crate) cluster: String,
+    pub(crate) reads_current_views: bool,
+}
+
 /// A transaction that a session shares with the forks that were made inside it. Dropping it rolls it back.
 #[derive(Debug)]
-pub(crate) struct OpenTransaction(Mutex<State>);
+pub(crate) struct OpenTransaction {
+    pub(crate) started_at: Timestamp,
+    /// The settings that a rollback restores.
+    pub(crate) settings: SavedSettings,
+    state: Mutex<State>,
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -92,6 +112,7 @@ struct Started {
 struct NamedSavepoint {
     name: String,
     modes: Modes,
+    settings: SavedSettings,
     stored: Option<Savepoint>,
     temporary: Option<Savepoint>,
 }
@@ -141,12 +162,16 @@ impl State {
 }
 
 impl OpenTransaction {
-    pub(crate) fn new(modes: Modes) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State { modes, ..State::default() })))
+    pub(crate) fn new(modes: Modes, started_at: Timestamp, settings: SavedSettings) -> Arc<Self> {
+        Arc::new(Self {
+            started_at,
+            settings,
+            state: Mutex::new(State { modes, ..State::default() }),
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn modes(&self) -> Modes {
@@ -226,13 +251,13 @@ impl OpenTransaction {
         Ok(())
     }
 
-    pub(crate) fn set_savepoint(&self, name: String) -> Result<()> {
+    pub(crate) fn set_savepoint(&self, name: String, settings: SavedSettings) -> Result<()> {
         let mut state = self.state();
         let save = |started: &Option<Started>| {
             started.as_ref().map(|started| started.transaction.savepoint()).transpose()
         };
         let (stored, temporary) = (save(&state.stored)?, save(&state.temporary)?);
-        let savepoint = NamedSavepoint { name, modes: state.modes, stored, temporary };
+        let savepoint = NamedSavepoint { name, modes: state.modes, settings, stored, temporary };
         state.savepoints.push(savepoint);
         Ok(())
     }
@@ -246,7 +271,8 @@ impl OpenTransaction {
     }
 
     /// Undoes the changes since a savepoint, and clears a failure. That savepoint stays, and later ones are forgotten.
-    pub(crate) fn roll_back_to(&self, name: &str) -> Result<()> {
+    /// Returns the settings that the session had at the savepoint.
+    pub(crate) fn roll_back_to(&self, name: &str) -> Result<SavedSettings> {
         let state = &mut *self.state();
         let position = state.find(name)?;
         state.savepoints.truncate(position + 1);
@@ -258,7 +284,7 @@ impl OpenTransaction {
         }
         (state.modes, state.status) = (savepoint.modes, Status::Open);
         state.enforce_read_only();
-        Ok(())
+        Ok(savepoint.settings.clone())
     }
 
     pub(crate) fn roll_back(&self) {
@@ -281,7 +307,7 @@ impl OpenTransaction {
             transaction.commit()?;
         }
         let temporary = ended.temporary.map_or(Ok(()), |started| started.transaction.commit());
-        // This must not pass for a conflict, after which the caller would repeat the stored changes.
+        // This error must not be a conflict, or the caller would retry and repeat the stored changes.
         temporary.map_err(|cause| {
             let cause = if let Error::Conflict { .. } = cause {
                 "a fork of the session changed them meanwhile".to_owned()

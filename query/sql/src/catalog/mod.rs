@@ -51,7 +51,7 @@ pub struct Catalog {
     extra: Option<Arc<ExtraTables>>,
 }
 
-/// Returns the table with a name, if there is one.
+/// Looks up a table by its name.
 type FindTable = dyn Fn(&str) -> Option<Result<Arc<dyn TableProvider>>> + Send + Sync;
 
 /// Tables that a session has in one namespace, beside those of the database.

@@ -7,7 +7,6 @@
 //! columns. Indexes and the order of joins are chosen at each run. A session whose settings change starts a new cache.
 
 mod placeholders;
-mod shape;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,10 +19,11 @@ use fragmenta::{Result, TableName};
 use fragmenta_provider::bridge::planning;
 use fragmenta_provider::{KeptPlan, Provider, from_datafusion};
 
-pub(crate) use self::shape::{Shape, literal};
 use crate::catalog::provider_of;
+use crate::depth::needs_large_stack;
 use crate::planning::plan_query;
 use crate::resolver::{Purpose, Resolver};
+use crate::syntax::Shape;
 
 /// The maximum number of shapes that are remembered. The cache is cleared when it is full.
 const MAX_SHAPES: usize = 256;
@@ -134,7 +134,7 @@ impl KeptPlans {
         let (names, tables): (Vec<TableName>, Vec<Provider>) =
             resolver.plain_tables()?.into_iter().unzip();
         let plan = placeholders::typed(plan).ok()?;
-        let is_large = fragmenta_semantics::is_large(&plan);
+        let is_large = needs_large_stack(&plan);
         let optimize = async move { KeptPlan::new(state.optimize(&plan)?, &tables) };
         let plan = planning(&monitor, is_large, optimize).await.ok()?;
         self.entries()

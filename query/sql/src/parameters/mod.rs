@@ -14,7 +14,7 @@ use fragmenta::{Error, Result};
 use fragmenta_format::counted;
 use fragmenta_provider::from_datafusion;
 
-pub(crate) use self::tree::Substitution;
+pub(crate) use self::tree::{Substitution, placeholder, written_text};
 pub(crate) use self::values::{Values, literal_token};
 
 /// The values for the placeholders of a statement or a filter. The default has none.

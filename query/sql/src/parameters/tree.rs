@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     Array, BinaryOperator, Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, Statement,
     TypedString, Value, ValueWithSpan, VisitorMut, visit_expressions,
 };
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 use fragmenta::{Error, Result};
 use fragmenta_provider::from_datafusion;
 use fragmenta_semantics::syntax::ident;
@@ -132,10 +132,27 @@ impl VisitorMut for Substitution {
 }
 
 /// Returns the name of the placeholder that `expr` is, if it is one.
-fn placeholder(expr: &Expr) -> Option<&str> {
+pub(crate) fn placeholder(expr: &Expr) -> Option<&str> {
     match expr {
         Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) => Some(name),
         Expr::Nested(inner) => placeholder(inner),
+        _ => None,
+    }
+}
+
+/// Returns the text of `expr`, if it is a string literal that the statement's author wrote, or a concatenation of those.
+/// Only such text may be parsed as SQL.
+///
+/// A parameter's value also becomes a literal, but one without a location in the statement.
+pub(crate) fn written_text(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Value(literal) if literal.span != Span::empty() => {
+            literal.value.clone().into_string()
+        }
+        Expr::Nested(inner) => written_text(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
+            Some(written_text(left)? + &written_text(right)?)
+        }
         _ => None,
     }
 }

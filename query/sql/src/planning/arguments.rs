@@ -4,7 +4,7 @@ use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float32Type};
 use datafusion::common::ScalarValue;
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator, Value,
 };
@@ -13,7 +13,8 @@ use fragmenta_provider::from_datafusion;
 use tokio::runtime::Handle;
 
 use super::names::mark_unqualified;
-use crate::syntax::{normalized, select};
+use crate::clock;
+use crate::syntax::{normalized, select, split_argument};
 
 /// The argument expressions of one call, by parameter name. Reading a value may run a query, so it blocks.
 pub(crate) struct Arguments<'a> {
@@ -31,17 +32,10 @@ impl<'a> Arguments<'a> {
         names: &[&str],
         arguments: &'a [FunctionArg],
     ) -> Result<Self> {
-        let named = |(position, argument): (usize, &'a FunctionArg)| match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
-                Some(((*names.get(position)?).to_owned(), value))
-            }
-            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
-            | FunctionArg::ExprNamed {
-                name: Expr::Identifier(name),
-                arg: FunctionArgExpr::Expr(value),
-                ..
-            } => Some((normalized(name), value)),
-            _ => None,
+        let named = |(position, argument): (usize, &'a FunctionArg)| match split_argument(argument)?
+        {
+            (Some(name), value) => Some((normalized(name), value)),
+            (None, value) => Some(((*names.get(position)?).to_owned(), value)),
         };
         Self::new(context, function, names, arguments.iter().enumerate().map(named).collect())
     }
@@ -94,7 +88,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// Returns the expression for the parameter `name`. A NULL argument counts as omitted.
-    pub(super) fn find(&self, name: &str) -> Option<&'a Expr> {
+    pub(crate) fn find(&self, name: &str) -> Option<&'a Expr> {
         let found =
             self.given.iter().find(|(parameter, _)| parameter == name).map(|(_, value)| *value);
         found.filter(|value| !matches!(value, Expr::Value(literal) if literal.value == Value::Null))
@@ -199,7 +193,7 @@ impl<'a> Arguments<'a> {
             let plan = mark_unqualified(self.context.state())
                 .statement_to_plan(select(vec![expr.clone()], Vec::new(), None))
                 .await?;
-            let rows = self.context.execute_logical_plan(plan).await?.collect().await?;
+            let rows = DataFrame::new(clock::state_of(self.context), plan).collect().await?;
             rows.iter()
                 .find(|rows| rows.num_rows() > 0)
                 .map(|rows| ScalarValue::try_from_array(rows.column(0), 0))

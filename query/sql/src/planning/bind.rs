@@ -14,8 +14,8 @@ use datafusion::catalog::TableProvider;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Statement, TableAlias,
-    TableFactor, Value, VisitorMut,
+    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, Statement, TableFactor,
+    Value, VisitorMut,
 };
 use fragmenta::{Error, Result, Snapshot, Table, Timestamp, Version};
 use fragmenta_provider::{PAIMON_SCORE, Provider, SearchProvider, TextFunction, streaming_table};
@@ -24,7 +24,7 @@ use fragmenta_semantics::LateralCall;
 use super::hidden::Hidden;
 use super::{Arguments, Names, files, search};
 use crate::resolver::Resolver;
-use crate::syntax::{AsOf, as_of, ident, normalized, search_parameters, visit};
+use crate::syntax::{AsOf, as_of, ident, normalized, search_parameters, table_alias, visit};
 use crate::temporary::is_temporary;
 
 /// Binds the table references of one statement. Its methods block.
@@ -66,12 +66,7 @@ impl Binder {
         let TableFactor::Table { name, alias, args, .. } = factor else { return None };
         let written = name.0.last()?.as_ident()?.clone();
         let bound = self.resolver.bind(&normalized(&written), provider);
-        alias.get_or_insert(TableAlias {
-            explicit: true,
-            name: written,
-            columns: Vec::new(),
-            at: None,
-        });
+        alias.get_or_insert(table_alias(written));
         (*name, *args) = (ObjectName::from(vec![ident(&bound)]), None);
         Some(bound)
     }

@@ -15,7 +15,7 @@ use fragmenta_provider::Provider;
 
 use super::Arguments;
 use crate::resolver::Resolver;
-use crate::syntax::Role;
+use crate::syntax::{Role, ident, normalized, split_argument};
 use crate::temporary::scratch_database;
 
 /// Returns the format that `function` reads, or `None` if it reads no files.
@@ -48,8 +48,9 @@ pub(super) fn bind(
     let names = Vec::from_iter(
         ["path"].into_iter().chain(ImportOptions::NAMES).filter(|name| *name != "format"),
     );
-    let arguments = Vec::from_iter(arguments.iter().map(as_named));
-    let call = Arguments::of_call(context, function, &names, &arguments)?;
+    let arguments = Vec::from_iter(arguments.iter().map(from_duckdb));
+    let call =
+        Arguments::of_call(context, function, &[&names[..], &["header"]].concat(), &arguments)?;
     let mut paths = Vec::new();
     for pattern in call.required("path", Arguments::texts)? {
         paths.extend(matching_paths(&pattern)?);
@@ -64,6 +65,15 @@ pub(super) fn bind(
     for name in &names[1..] {
         call.texts(name)?.iter().flatten().try_for_each(|value| options.set(name, value))?;
     }
+    match call.flag("header")? {
+        Some(true) => _ = options.csv.header_line.get_or_insert(1),
+        Some(false) if options.csv.columns.is_empty() => {
+            return Err(Error::invalid(
+                "header = false needs the names of the columns, as in names = ['id', 'city']",
+            ));
+        }
+        _ => {}
+    }
     let scratch = scratch_database().with_settings_of(&resolver.snapshot().database);
     let table = TableName::parse(function)?;
     for remark in
@@ -76,18 +86,26 @@ pub(super) fn bind(
     Ok(Arc::new(Provider::new(scratch.snapshot(table)?).fixed(true)))
 }
 
-/// Reads DuckDB's `name = value` as `name => value`.
-fn as_named(argument: &FunctionArg) -> FunctionArg {
-    match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp {
-            left,
-            op: BinaryOperator::Eq,
-            right,
-        })) if let Expr::Identifier(name) = &**left => FunctionArg::Named {
-            name: name.clone(),
-            arg: FunctionArgExpr::Expr(Expr::clone(right)),
-            operator: FunctionArgOperator::RightArrow,
-        },
-        other => other.clone(),
+/// Translates DuckDB's spelling of an option: `name = value` for `name => value`, and its names for our options.
+fn from_duckdb(argument: &FunctionArg) -> FunctionArg {
+    let (name, value) = match split_argument(argument) {
+        Some((Some(name), value)) => (name, value),
+        Some((None, Expr::BinaryOp { left, op: BinaryOperator::Eq, right }))
+            if let Expr::Identifier(name) = &**left =>
+        {
+            (name, &**right)
+        }
+        _ => return argument.clone(),
+    };
+    let name = match normalized(name).as_str() {
+        "delim" | "sep" => ident("delimiter"),
+        "names" => ident("columns"),
+        "nullstr" => ident("nulls"),
+        _ => name.clone(),
+    };
+    FunctionArg::Named {
+        name,
+        arg: FunctionArgExpr::Expr(value.clone()),
+        operator: FunctionArgOperator::RightArrow,
     }
 }

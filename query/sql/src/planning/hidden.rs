@@ -7,13 +7,13 @@ use std::collections::{HashMap, HashSet};
 
 use datafusion::arrow::datatypes::Field;
 use datafusion::sql::sqlparser::ast::{
-    ExceptSelectItem, Ident, JoinConstraint, JoinOperator, ObjectName, Select, SelectItem,
+    Ident, JoinConstraint, JoinOperator, ObjectName, Select, SelectItem,
     SelectItemQualifiedWildcardKind, TableFactor, WildcardAdditionalOptions,
 };
 use fragmenta::{Error, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, Result, Snapshot};
 use fragmenta_provider::PAIMON_SCORE;
 
-use crate::syntax::{ident, normalized};
+use crate::syntax::{self, ident, normalized};
 
 /// The hidden columns that each table exposes, by the table's generated name.
 #[derive(Default)]
@@ -151,16 +151,6 @@ fn constraint(operator: &JoinOperator) -> Option<&JoinConstraint> {
 }
 
 fn except(mut options: WildcardAdditionalOptions, columns: &[Ident]) -> WildcardAdditionalOptions {
-    for column in columns.iter().cloned() {
-        match &mut options.opt_except {
-            Some(except) => except.additional_elements.push(column),
-            none => {
-                *none = Some(ExceptSelectItem {
-                    first_element: column,
-                    additional_elements: Vec::new(),
-                })
-            }
-        }
-    }
+    syntax::except(&mut options, columns.iter().cloned());
     options
 }

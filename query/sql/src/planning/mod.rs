@@ -23,7 +23,7 @@ pub(crate) use self::bind::{Binder, identifiers, snapshot_as_of};
 pub(crate) use self::hidden::qualifier;
 pub(crate) use self::names::{Names, UNQUALIFIED};
 use crate::resolver::Resolver;
-use crate::syntax::{Parsed, Script, is_large, mark_scopes};
+use crate::syntax::{Parsed, Script, Statement, is_large, mark_scopes};
 
 /// Has DataFusion plan a statement that is already bound. The catalog of `state` must use `resolver`.
 pub(crate) async fn plan_query(
@@ -39,7 +39,9 @@ pub(crate) async fn plan_query(
         let plan = state.statement_to_plan(statement).await?;
         fragmenta_semantics::check_plan(&plan).map(|()| plan)
     };
-    bridge::planning(monitor, is_large, plan).await.map_err(|error| resolver.explain(error))
+    bridge::planning(monitor, is_large, Box::pin(plan))
+        .await
+        .map_err(|error| resolver.explain(error))
 }
 
 /// Parses, binds and plans the query of a view. It blocks.
@@ -50,7 +52,7 @@ pub(crate) fn plan_stored(
 ) -> Result<LogicalPlan> {
     resolver.count_view()?;
     let parsed = Script::new(query).without_hints().next().transpose()?;
-    match parsed.map(|statement| statement.0).filter(Parsed::is_a_read) {
+    match parsed.map(Statement::into_parsed).filter(Parsed::is_a_read) {
         Some(Parsed::DataFusion(query)) if matches!(*query, DataFusionStatement::Statement(_)) => {
             let context = SessionContext::new_with_state(state);
             let bound = Binder::new(resolver.clone(), context.clone()).bind(*query)?;

@@ -8,7 +8,8 @@ use fragmenta::{HybridQuery, Result, Search, SearchQuery, Snapshot, TextQuery, V
 use fragmenta_planner::Route;
 
 use super::arguments::Arguments;
-use crate::filter::{operand, predicate_in};
+use crate::clock;
+use crate::filter::{operand, search_filter};
 use crate::syntax::search_parameters;
 
 /// A call of a search function.
@@ -89,9 +90,9 @@ pub(super) fn bind(
         }
     };
     let filter = call
-        .text("filter")?
-        .map(|filter| predicate_in(&context.state(), &snapshot, &filter))
-        .transpose()?;
+        .find("filter")
+        .map(|filter| search_filter(&clock::state_of(context), &snapshot, filter));
+    let filter = filter.transpose()?;
     let search = filter.into_iter().fold(snapshot.search(query, count), Search::filter);
     let search = search.offset(call.count("offset")?.unwrap_or(0));
     Ok(Call { snapshot, search, count, lateral_vector })

@@ -17,7 +17,7 @@ use fragmenta_provider::{bridge, formula};
 use tokio::runtime::Handle;
 
 use super::Runner;
-use super::maintenance::{POSITIVE, Settings};
+use super::options::{Options, POSITIVE};
 use crate::output::{Output, batch, counts, texts};
 use crate::syntax::{Setting, ident, normalize, normalized, relation, select};
 
@@ -73,7 +73,7 @@ impl Runner {
         options: Vec<Setting>,
     ) -> Result<Output> {
         let head = self.resolver.pin(table)?;
-        let mut given = Settings::new(options);
+        let mut given = Options::new(options);
         let mut options = ColumnOptions::new();
         if let Some(rows) = given.take::<std::num::NonZeroU32>("rows_per_task", POSITIVE)? {
             options = options.rows_per_task(rows.get());

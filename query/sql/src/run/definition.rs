@@ -26,7 +26,13 @@ impl Runner {
                 let kind =
                     if let Object::View(_) = view.object { "VIEW" } else { "MATERIALIZED VIEW" };
                 let columns = clause("", view.columns.iter().map(|name| quoted(name)));
-                format!("CREATE {kind} {written}{columns} AS {}", current_text(&snapshot, view)?)
+                let schedule = view.refresh_every.map_or(String::new(), |period| {
+                    format!(" WITH (REFRESH EVERY '{} seconds')", period.as_secs_f64())
+                });
+                format!(
+                    "CREATE {kind} {written}{columns}{schedule} AS {}",
+                    current_text(&snapshot, view)?
+                )
             }
             None => create_table(&written, &self.resolver.pin(name)?)?,
         };

@@ -13,7 +13,7 @@ use fragmenta_provider::Operands;
 use fragmenta_views::keys_of;
 
 use super::Runner;
-use super::maintenance::{COUNT, Settings};
+use super::options::{COUNT, Options};
 use super::views::ARRANGEMENT;
 use crate::output::{Output, counts, texts};
 use crate::syntax::{CreateIndex, IndexCommand, Setting};
@@ -152,7 +152,7 @@ fn run(table: &Table, command: IndexCommand) -> Result<Output> {
             dropped(table.drop_index(&name).map(|_| name), if_exists)
         }
         IndexCommand::Optimize { name, options } => {
-            let mut options = Settings::new(options);
+            let mut options = Options::new(options);
             let newest = options.take("num_indices_to_merge", COUNT)?;
             options.finish()?;
             let outcome = table.optimize_index(&name, newest)?;

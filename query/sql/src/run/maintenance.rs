@@ -2,24 +2,20 @@
 //! properties.
 
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
-use std::str::FromStr;
 
 use fragmenta::{
     CompactionOptions, Entity, Error, Result, Rule, Table, Timestamp, VacuumOptions, Version,
 };
 
+use super::options::{BOOLEAN, COUNT, Options, POSITIVE};
 use crate::output::{Output, counts, texts};
 use crate::planning::snapshot_as_of;
-use crate::syntax::{AsOf, Setting, TableCommand, TagMode};
-
-pub(super) const COUNT: &str = "a whole number";
-pub(super) const POSITIVE: &str = "a whole number above 0";
-pub(super) const BOOLEAN: &str = "true or false";
+use crate::syntax::{AsOf, TableCommand, TagMode};
 
 pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {
     let committed = match command {
-        TableCommand::Optimize(options) => return optimize(table, Settings::new(options)),
-        TableCommand::Vacuum(options) => return vacuum(table, Settings::new(options)),
+        TableCommand::Optimize(options) => return optimize(table, Options::new(options)),
+        TableCommand::Vacuum(options) => return vacuum(table, Options::new(options)),
         TableCommand::ShowProperties => {
             let snapshot = table.snapshot()?;
             return Output::of([
@@ -87,7 +83,7 @@ fn set_tag(table: &Table, name: &str, mode: TagMode, version: Option<&AsOf>) -> 
     }
 }
 
-fn optimize(table: &Table, mut given: Settings) -> Result<Output> {
+fn optimize(table: &Table, mut given: Options) -> Result<Output> {
     let mut options = CompactionOptions::default();
     options.target_rows_per_fragment = given
         .take("target_rows_per_fragment", POSITIVE)?
@@ -110,7 +106,7 @@ fn optimize(table: &Table, mut given: Settings) -> Result<Output> {
     ])
 }
 
-fn vacuum(table: &Table, mut given: Settings) -> Result<Output> {
+fn vacuum(table: &Table, mut given: Options) -> Result<Output> {
     let mut options = VacuumOptions::default();
     options.before_version = given.take("before_version", COUNT)?.map(Version::new);
     options.before_timestamp = given
@@ -125,35 +121,4 @@ fn vacuum(table: &Table, mut given: Settings) -> Result<Output> {
         ("bytes_removed", counts([outcome.bytes_removed])),
         ("old_versions", counts([outcome.old_versions])),
     ])
-}
-
-/// The options in a statement's `WITH` clause. [`finish`](Self::finish) refuses any option that was not taken.
-pub(super) struct Settings {
-    given: Vec<Setting>,
-    known: Vec<&'static str>,
-}
-
-impl Settings {
-    pub(super) fn new(given: Vec<Setting>) -> Self {
-        Self { given, known: Vec::new() }
-    }
-
-    pub(super) fn take<T: FromStr>(
-        &mut self,
-        name: &'static str,
-        expected: &str,
-    ) -> Result<Option<T>> {
-        self.known.push(name);
-        let parse = |(_, value): &Setting| {
-            value.to_lowercase().parse().map_err(|_| {
-                Error::invalid(format!("option '{name}' must be {expected}, not '{value}'"))
-            })
-        };
-        self.given.iter().find(|(given, _)| given == name).map(parse).transpose()
-    }
-
-    pub(super) fn finish(self) -> Result<()> {
-        let unknown = self.given.iter().find(|(name, _)| !self.known.contains(&name.as_str()));
-        unknown.map_or(Ok(()), |(name, _)| Err(Error::not_found(Entity::Option, name, &self.known)))
-    }
 }

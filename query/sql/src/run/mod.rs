@@ -13,6 +13,7 @@ mod indexes;
 mod insert;
 mod maintenance;
 mod modify;
+mod options;
 mod procedures;
 mod sources;
 mod tables;
@@ -20,7 +21,7 @@ mod views;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -29,9 +30,12 @@ use fragmenta::{Database, Error, Result, Warning};
 use fragmenta_provider::bridge::{blocking, cancellable, planning};
 use fragmenta_provider::{Query, from_datafusion, warnings_of};
 
+use crate::clock;
+use crate::depth::needs_large_stack;
 use crate::output::Output;
 use crate::planning::{Binder, Names, plan_query};
 use crate::resolver::Resolver;
+use crate::runtime::{on_large_stack, rows_on_large_stack};
 
 /// The maximum number of attempts for a statement that writes new rows and keeps conflicting.
 const MAX_ATTEMPTS: usize = 10;
@@ -66,7 +70,7 @@ impl Runner {
         for _ in 1..MAX_ATTEMPTS {
             match run().await {
                 Err(Error::Conflict { .. }) => {
-                    self.resolver.begin_statement(self.database.clone(), &self.cluster)
+                    self.resolver.restart(self.database.clone(), &self.cluster)
                 }
                 outcome => return outcome,
             }
@@ -81,15 +85,15 @@ impl Runner {
             {
                 let in_order = writes_sorted_rows(inner).then(|| self.keeping_order());
                 let runner = in_order.as_ref().unwrap_or(self);
-                self.retrying_conflicts(|| runner.run_once(statement.clone())).await
+                self.retrying_conflicts(|| Box::pin(runner.run_once(statement.clone()))).await
             }
-            _ => self.run_once(statement).await,
+            _ => Box::pin(self.run_once(statement)).await,
         }
     }
 
     async fn run_once(&self, statement: DataFusionStatement) -> Result<Output> {
         if copy::is_copy(&statement) {
-            return self.copy(statement).await;
+            return Box::pin(self.copy(statement)).await;
         }
         if let DataFusionStatement::Statement(inner) = &statement
             && modify::runs_in_steps(inner)
@@ -119,7 +123,7 @@ impl Runner {
         if let DataFusionStatement::Statement(inner) = &statement
             && let Statement::CreateTable(table) = &**inner
         {
-            return self.create_table(table.clone()).await;
+            return Box::pin(self.create_table(table.clone())).await;
         }
         match self.plan(statement).await? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(select_into)) => {
@@ -150,10 +154,8 @@ impl Runner {
 
     /// Runs a query whose plan is already optimized.
     pub(crate) async fn run_optimized(&self, plan: LogicalPlan) -> Result<Output> {
-        let mut state = self.context.state();
-        fragmenta_semantics::start_clock(&mut state);
-        let query = Query::new(state, plan, &self.database).await?;
-        self.start_query(query, |_| Ok(())).await.map(|started| self.output_of_query(started))
+        let started = self.start_query(self.context.state(), plan, true, |_| Ok(())).await?;
+        Ok(self.output_of_query(started))
     }
 
     fn output_of_query(
@@ -205,27 +207,39 @@ impl Runner {
         check: fn(&[Warning]) -> Result<()>,
     ) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
         let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
-        let (mut state, plan) = frame.into_parts();
-        fragmenta_semantics::start_clock(&mut state);
-        let is_large = fragmenta_semantics::is_large(&plan);
-        let database = self.database.clone();
-        let query = async move {
-            let plan = state.optimize(&plan)?;
-            Ok(Query::new(state, plan, &database).await)
-        };
-        self.start_query(planning(self.database.monitor(), is_large, query).await??, check).await
+        let (state, plan) = frame.into_parts();
+        self.start_query(state, plan, false, check).await
     }
 
+    /// Optimizes `plan` unless it `is_optimized`, and starts it. `check` may refuse its warnings.
     async fn start_query(
         &self,
-        query: Query,
+        mut state: SessionState,
+        plan: LogicalPlan,
+        is_optimized: bool,
         check: fn(&[Warning]) -> Result<()>,
     ) -> Result<(SendableRecordBatchStream, Vec<Warning>)> {
-        let scans = query.plan().clone();
-        let mut warnings = blocking(move || warnings_of(scans.as_ref())).await?;
-        warnings.extend(self.resolver.warnings());
-        check(&warnings)?;
-        Ok((query.rows()?, warnings))
+        clock::start(&mut state);
+        let is_large = needs_large_stack(&plan);
+        let (database, resolver) = (self.database.clone(), self.resolver.clone());
+        let start = async move {
+            let monitor = database.monitor().clone();
+            let query = async move {
+                let plan = if is_optimized { plan } else { state.optimize(&plan)? };
+                Ok(Query::new(state, plan, &database).await)
+            };
+            let query = planning(&monitor, is_large && !is_optimized, Box::pin(query)).await??;
+            let scans = query.plan().clone();
+            let mut warnings = blocking(move || warnings_of(scans.as_ref())).await?;
+            warnings.extend(resolver.warnings());
+            check(&warnings)?;
+            Ok((query.rows()?, warnings))
+        };
+        if !is_large {
+            return start.await;
+        }
+        let (rows, warnings) = on_large_stack(start).await?;
+        Ok((rows_on_large_stack(rows), warnings))
     }
 
     /// Returns a runner for the same statement that plans under changed settings.

@@ -11,7 +11,9 @@ use fragmenta_provider::Operands;
 use fragmenta_provider::parsing::{column_named, parse_expression};
 
 use super::Runner;
+use crate::filter::operand;
 use crate::output::{Output, counts};
+use crate::parameters::written_text;
 use crate::planning::Arguments;
 
 const CREATE: &str = "create_global_index";
@@ -35,7 +37,9 @@ impl Runner {
             .database
             .table(self.names().resolve(&text("table")?.as_str().into()))?
             .snapshot()?;
-        let spec = IndexSpec::new(text("index_type")?.trim(), keys(&head, &text("index_column")?)?);
+        let is_sql = call.find("index_column").and_then(written_text).is_some();
+        let keys = keys(&head, &text("index_column")?, is_sql)?;
+        let spec = IndexSpec::new(text("index_type")?.trim(), keys);
         let partitions: Option<Partitions> =
             call.text("partitions")?.map(|list| list.parse()).transpose()?;
         let succeeded = ("result", Arc::new(BooleanArray::from(vec![true])) as ArrayRef);
@@ -59,10 +63,14 @@ impl Runner {
     }
 }
 
-/// Parses `index_column`: a column name, ignoring case, or else a list of keys as in `CREATE INDEX`.
-fn keys(head: &Snapshot, text: &str) -> Result<Vec<Operand>> {
+/// Parses `index_column`: a column name, ignoring case, or else a list of keys. If `text` `is_sql`, they may be
+/// expressions, as in `CREATE INDEX`. Otherwise they are names.
+fn keys(head: &Snapshot, text: &str, is_sql: bool) -> Result<Vec<Operand>> {
     if let Some(name) = column_named(head.schema(), text.trim()) {
         return Ok(vec![col(name)]);
+    }
+    if !is_sql {
+        return Ok(text.split(',').map(|name| operand(head, name.trim())).collect());
     }
     let names = head.schema().fields().iter().map(|field| field.name());
     let keys = match parse_expression(&format!("({text})")) {

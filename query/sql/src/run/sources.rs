@@ -9,7 +9,7 @@ use fragmenta_format::Object;
 use fragmenta_sources::{Selection, SourceStatus, UpstreamName};
 
 use super::Runner;
-use super::maintenance::{BOOLEAN, Settings};
+use super::options::{BOOLEAN, Options};
 use crate::output::{Output, counts, optional_texts, texts};
 use crate::syntax::{SourceCommand, Tables};
 
@@ -37,7 +37,7 @@ impl Runner {
                 (false, fragmenta_sources::restart_source(database, &name))
             }
             SourceCommand::Drop { name, if_exists, cascade, options } => {
-                let mut options = Settings::new(options);
+                let mut options = Options::new(options);
                 let keeps_slot = options.take("keep_slot", BOOLEAN)?.unwrap_or_default();
                 options.finish()?;
                 (if_exists, fragmenta_sources::drop_source(database, &name, cascade, keeps_slot))
@@ -72,7 +72,7 @@ impl Runner {
         }
     }
 
-    /// The engine's own cascade would leave the sources' slots behind.
+    /// Drops the connection's sources one by one, because the engine's cascade would not drop their replication slots.
     fn drop_connection(&self, connection: &Object, cascade: bool) -> Result<()> {
         for source in self.database.dependants(connection)?.iter().filter(|_| cascade) {
             fragmenta_sources::drop_source(&self.database, &source.object.name(), true, false)?;

@@ -64,7 +64,7 @@ impl Runner {
     /// table.
     pub(super) fn replace_table(&self, statement: &CreateTable) -> Result<Output> {
         let attempt = |runner: &Self| {
-            runner.resolver.begin_statement(runner.database.clone(), &runner.cluster);
+            runner.resolver.restart(runner.database.clone(), &runner.cluster);
             let whole =
                 DataFusionStatement::Statement(Box::new(Statement::CreateTable(statement.clone())));
             match &runner.binder().bind(whole)? {
@@ -181,7 +181,7 @@ impl Runner {
                 |database| {
                     let table = create(database, Rows::new(schema, []))?;
                     rules.set_defaults(&table)?;
-                    rules.add_limits(&table)?;
+                    rules.add_constraints(&table)?;
                     table.append(rows).map(drop)
                 },
             )

@@ -10,7 +10,7 @@ use fragmenta_views::materialized::{self, RefreshOptions, Refreshed};
 use fragmenta_views::{DEFAULT_CLUSTER, Planner, StatementSnapshot};
 
 use super::Runner;
-use super::maintenance::{BOOLEAN, Settings};
+use super::options::{BOOLEAN, Options};
 use crate::catalog::SqlPlanner;
 use crate::output::{Output, counts, texts};
 use crate::syntax::{CreateIndex, CreateView, Setting, ViewCommand};
@@ -224,7 +224,7 @@ impl Runner {
         name: &TableName,
         options: Vec<Setting>,
     ) -> Result<Refreshed> {
-        let mut options = Settings::new(options);
+        let mut options = Options::new(options);
         let is_full = options.take("full", BOOLEAN)?.unwrap_or_default();
         options.finish()?;
         let cache = &self.resolver.snapshot().cache;
@@ -243,7 +243,7 @@ impl Runner {
         if_not_exists: bool,
         options: Vec<Setting>,
     ) -> Result<Output> {
-        let mut options = Settings::new(options);
+        let mut options = Options::new(options);
         let size = options.take::<String>("size", "a size")?;
         options.finish()?;
         let mut cluster = Definition::new(Object::Cluster(name.clone()));

@@ -1,4 +1,4 @@
-//! What a server needs of a session: one for each client, with a role, and with tables and functions of the server's own.
+//! Sessions for a server's clients. Each has a role, and may get extra tables and functions from the server.
 
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +14,7 @@ use super::{Connection, Session};
 use crate::catalog::ExtraTables;
 use crate::syntax::{Parsed, Role};
 
-/// What all the sessions share that descend from one.
+/// The state that a session shares with its forks and with the sessions that connect to it.
 #[derive(Debug, Default)]
 pub(super) struct Shared {
     /// Whether a session starts with `view_freshness = 'current'`.
@@ -64,11 +64,6 @@ impl Session {
             state.register_udf(Arc::new(function)).map_err(from_datafusion)?;
         }
         Ok(Self::with(self.connection.clone(), Planner::new(state, &self.connection)))
-    }
-
-    /// Returns the namespace of the tables whose names have none.
-    pub fn namespace(&self) -> String {
-        self.current_planner().state.config_options().catalog.default_schema.clone()
     }
 
     pub(super) fn check_role(&self, parsed: &Parsed) -> Result<()> {

@@ -9,20 +9,22 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use fragmenta::Result;
-use fragmenta_provider::bridge::blocking;
+use fragmenta_provider::bridge::{blocking, planning};
 use fragmenta_provider::from_datafusion;
 
 use super::Session;
+use crate::depth::needs_large_stack;
 use crate::parameters::Parameters;
 use crate::planning::{Binder, Names, plan_query};
+use crate::runtime::{in_runtime, on_large_stack};
 use crate::syntax::{Control, Kind, Parsed, Probe, Statement, Target};
 
 impl Session {
-    /// Returns what `statement` returns. Fails on a syntax error in a statement that has placeholders.
+    /// Returns the kind of result that `statement` has. Fails on a syntax error in a statement that has placeholders.
     pub fn kind_of(&self, statement: &Statement) -> Result<Kind> {
-        match &statement.0 {
-            Parsed::Unbound(_) | Parsed::Control(Control::Execute(_)) => {
-                Ok(self.outline(&statement.0)?.kind())
+        match statement.parsed() {
+            parsed @ (Parsed::Unbound(_) | Parsed::Control(Control::Execute(_))) => {
+                Ok(self.outline(parsed)?.kind())
             }
             parsed => Ok(parsed.kind()),
         }
@@ -44,8 +46,16 @@ impl Session {
     /// Returns the type of each parameter from `$1` on, where the statement shows it: by a column that the parameter is
     /// assigned to or compared with, or by a cast.
     pub async fn parameter_types(&self, statement: &Statement) -> Result<Vec<Option<FieldRef>>> {
+        if !self.may_nest_deeply(statement) {
+            return in_runtime(self.infer_parameter_types(statement)).await;
+        }
+        let (fork, statement) = (self.fork(), statement.clone());
+        on_large_stack(async move { fork.infer_parameter_types(&statement).await }).await
+    }
+
+    async fn infer_parameter_types(&self, statement: &Statement) -> Result<Vec<Option<FieldRef>>> {
         let mut types = HashMap::new();
-        if let Parsed::Unbound(unbound) = &statement.0
+        if let Parsed::Unbound(unbound) = statement.parsed()
             && let Some(probe) = Probe::for_parameters(unbound.outline()?)
         {
             self.prepare_to_plan(&mut unbound.outline()?).await?;
@@ -90,15 +100,27 @@ impl Session {
         statement: &Statement,
         parameters: &Parameters,
     ) -> Result<Option<SchemaRef>> {
+        if !self.may_nest_deeply(statement) {
+            return in_runtime(self.infer_columns(statement, parameters)).await;
+        }
+        let (fork, statement, parameters) = (self.fork(), statement.clone(), parameters.clone());
+        on_large_stack(async move { fork.infer_columns(&statement, &parameters).await }).await
+    }
+
+    async fn infer_columns(
+        &self,
+        statement: &Statement,
+        parameters: &Parameters,
+    ) -> Result<Option<SchemaRef>> {
         let kind = self.kind_of(statement)?;
         if matches!(kind, Kind::Command | Kind::Change { returns_rows: false, .. }) {
             return Ok(None);
         }
-        let (mut parsed, context) = match &statement.0 {
+        let (mut parsed, context) = match statement.parsed() {
             Parsed::Control(Control::Execute(_)) => {
-                (self.outline(&statement.0)?, self.context().clone())
+                (self.outline(statement.parsed())?, self.context().clone())
             }
-            _ => self.context_for(statement.clone().bind(parameters)?.0)?,
+            _ => self.context_for(statement.clone().bind(parameters)?.into_parsed())?,
         };
         if let Parsed::DataFusion(explain) = &parsed
             && matches!(**explain, DataFusionStatement::Explain(_))
@@ -112,13 +134,18 @@ impl Session {
         let Some(query) = Probe::for_columns(parsed.clone()) else {
             return match kind {
                 Kind::Report => Ok(None),
-                _ => Ok(self.fork().execute(Statement(parsed)).await?.schema()),
+                _ => Ok(self.fork().run_bound(parsed).await?.schema()),
             };
         };
         self.prepare_to_plan(&mut parsed).await?;
         let (plan, state) = (self.plan(query, &context).await?, context.state());
-        let analyzed = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {});
-        Ok(Some(analyzed.map_err(from_datafusion)?.schema().inner().clone()))
+        let is_large = needs_large_stack(&plan);
+        let analyze = async move {
+            let plan =
+                state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+            Ok(Some(plan.schema().inner().clone()))
+        };
+        planning(self.monitor(), is_large, analyze).await
     }
 
     /// This may take the snapshot of a transaction, so it first refreshes the views that `parsed` reads.

@@ -3,9 +3,8 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, PoisonError};
 
-use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, TableFactor, VisitorMut,
-};
+use datafusion::common::TableReference;
+use datafusion::sql::sqlparser::ast::{TableFactor, VisitorMut};
 use fragmenta::{Entity, Error, Result, TableName};
 use fragmenta_format::{Definition, Object};
 use fragmenta_provider::bridge::blocking;
@@ -13,51 +12,33 @@ use fragmenta_views::materialized::{self, RefreshOptions};
 
 use super::{Connection, Session};
 use crate::catalog::SqlPlanner;
-use crate::output::{Output, texts};
 use crate::planning::Names;
-use crate::syntax::{Parsed, Role, SettingCommand, VIEW_FRESHNESS, search_parameters, visit};
+use crate::syntax::{Parsed, search_parameters, table_argument, table_reference, visit};
+use crate::system;
+use crate::temporary::TemporaryNames;
 
 impl Session {
-    /// A transaction that has taken its snapshot reads views as they are stored.
+    /// Refreshes the stale views that `parsed` reads. A transaction that has taken its snapshot reads them as stored.
     pub(super) async fn refresh_views_in(&self, parsed: &mut Parsed) -> Result<()> {
         let Parsed::DataFusion(statement) = parsed else { return Ok(()) };
         if !self.connection.refreshes_views() {
             return Ok(());
         }
-        let mut read = Relations(Names::of(self.context()), Vec::new());
+        let mut read = Relations(Vec::new());
         visit(statement, &mut read)?;
-        let connection = self.connection.clone();
-        match read.1 {
-            names if names.is_empty() => Ok(()),
-            names => blocking(move || connection.refresh_views(&names)).await,
+        if read.0.is_empty() {
+            return Ok(());
         }
-    }
-
-    pub(super) fn view_freshness(&mut self, command: SettingCommand) -> Result<Output> {
-        let (current, default) =
-            (&mut self.connection.reads_current_views, self.connection.shared.keeps_views);
-        *current = match command {
-            SettingCommand::Show => {
-                let value = if *current { "current" } else { "stored" };
-                return Output::of([("name", texts([VIEW_FRESHNESS])), ("value", texts([value]))]);
-            }
-            SettingCommand::Reset => default,
-            SettingCommand::Set(value) if value.eq_ignore_ascii_case("current") => {
-                if !default && self.connection.role == Role::Reader {
-                    let message =
-                        "a refresh is a write, and this server does not refresh views".to_owned();
-                    return Err(Error::Forbidden { message });
-                }
-                true
-            }
-            SettingCommand::Set(value) if value.eq_ignore_ascii_case("stored") => false,
-            SettingCommand::Set(value) => {
-                return Err(Error::invalid(format!(
-                    "{VIEW_FRESHNESS} must be 'current' or 'stored', not '{value}'"
-                )));
-            }
-        };
-        Ok(Output::default())
+        let connection = self.connection.clone();
+        let namespace = Names::of(self.context()).default_namespace;
+        blocking(move || {
+            let temporary = connection.temporary.database().map(system::relations).transpose()?;
+            let temporary = TemporaryNames::among(temporary.unwrap_or_default().keys());
+            let resolve =
+                |name: &TableReference| temporary.resolve(name.schema(), name.table(), &namespace);
+            connection.refresh_views(&Vec::from_iter(read.0.iter().map(resolve)))
+        })
+        .await
     }
 }
 
@@ -69,7 +50,11 @@ impl Connection {
 
     /// Refreshes each stale materialized view that is one of `names`, or that one of them reads. It blocks.
     pub(super) fn refresh_views(&self, names: &[TableName]) -> Result<()> {
-        let definitions = self.database.definitions()?;
+        let mut definitions = self.database.definitions()?;
+        if let Some(temporary) = self.temporary.database() {
+            let views = temporary.definitions()?;
+            definitions.extend(views.iter().map(|view| Arc::new(self.temporary.completed(view))));
+        }
         let mut views = Vec::new();
         names.iter().for_each(|name| add_views(name, &definitions, &mut views));
         for name in views.iter().filter(|view| view.object.entity() == Entity::MaterializedView) {
@@ -104,14 +89,15 @@ fn add_views<'a>(
         return;
     };
     if view.refresh_every.is_none() && views.iter().all(|added| added.id != view.id) {
-        let sources = view.dependencies.iter().filter_map(|needed| needed.object.relation());
+        let sources =
+            view.dependencies.iter().filter_map(|dependency| dependency.object.relation());
         sources.for_each(|source| add_views(source, definitions, views));
         views.push(view);
     }
 }
 
 /// Collects the tables and views whose latest rows a statement names.
-struct Relations(Names, Vec<TableName>);
+struct Relations(Vec<TableReference>);
 
 impl VisitorMut for Relations {
     type Break = Error;
@@ -120,17 +106,13 @@ impl VisitorMut for Relations {
         let TableFactor::Table { name, args, .. } = factor else {
             return ControlFlow::Continue(());
         };
-        let name = match args.as_ref().and_then(|call| call.args.first()) {
-            None => self.0.resolve_written(name).ok(),
-            Some(
-                FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(table)))
-                | FunctionArg::Named { arg: FunctionArgExpr::Expr(Expr::Value(table)), .. },
-            ) if search_parameters(&name.to_string().to_lowercase()).is_some() => {
-                table.value.clone().into_string().and_then(|table| self.0.resolve_text(&table).ok())
+        match args {
+            None => self.0.extend(table_reference(name.clone())),
+            Some(call) if search_parameters(&name.to_string().to_lowercase()).is_some() => {
+                self.0.extend(table_argument(&call.args))
             }
-            Some(_) => None,
-        };
-        self.1.extend(name);
+            Some(_) => {}
+        }
         ControlFlow::Continue(())
     }
 }

@@ -11,11 +11,11 @@ use fragmenta_views::StatementSnapshot;
 
 use super::{Connection, Session};
 use crate::catalog::register;
-use crate::kept::{KeptPlans, Shape};
+use crate::kept::KeptPlans;
 use crate::output::Output;
 use crate::parameters::Parameters;
 use crate::resolver::{Purpose, Resolver};
-use crate::syntax::{Control, Parsed};
+use crate::syntax::{Control, Parsed, Shape, Statement};
 
 /// A session's settings at one time, and the plans that were made under them. Forks share it until they change a setting.
 #[derive(Debug)]
@@ -75,23 +75,28 @@ impl Session {
         self.keeps_plans().then(|| Shape::of(parsed))?
     }
 
-    /// Starts `parsed` on this thread, if it has a kept plan that looks up a few rows in an index on a local disk. Returns
+    /// Starts `statement` on this thread, if it has a kept plan that looks up a few rows in an index on a local disk. Returns
     /// `None`, and changes nothing, for any other statement and after any error. This call blocks, and so does reading
     /// the rows.
-    pub(crate) fn try_lookup(&mut self, parsed: &Parsed) -> Option<Output> {
-        if let Parsed::Control(Control::Execute(call)) = parsed {
-            return self.try_lookup(&self.bind_literals(call)?.ok()?);
+    pub(crate) fn try_lookup(&mut self, statement: &Statement) -> Option<Output> {
+        match statement.parsed() {
+            _ if self.may_nest_deeply(statement) => None,
+            Parsed::Control(Control::Execute(call)) => {
+                let bound = self.bind_literals(call)?.ok()?;
+                self.look_up(|session| session.shape_of(&bound))
+            }
+            parsed => self.look_up(|session| session.shape_of(parsed)),
         }
-        self.look_up(|session| session.shape_of(parsed))
     }
 
     /// Like [`try_lookup`](Self::try_lookup), for a statement that has placeholders. It is not parsed again.
     pub(crate) fn try_lookup_with(
         &mut self,
-        parsed: &Parsed,
+        statement: &Statement,
         parameters: &Parameters,
     ) -> Option<Output> {
-        let Parsed::Unbound(statement) = parsed else { return None };
+        (!self.may_nest_deeply(statement)).then_some(())?;
+        let Parsed::Unbound(statement) = statement.parsed() else { return None };
         let values = parameters.values_for(&statement.placeholders(), 0).ok()?;
         self.look_up(|session| {
             session.keeps_plans().then(|| Shape::with_values(statement, &values))?
@@ -124,7 +129,7 @@ impl Session {
     pub(super) async fn run_kept(&self, shape: Shape) -> Result<Option<Output>> {
         let (planner, resolver) = (self.planner.clone(), self.resolver.clone());
         if planner.plans.is_due(&shape) {
-            planner.plans.keep(&shape, self.context().state(), &resolver).await;
+            Box::pin(planner.plans.keep(&shape, self.context().state(), &resolver)).await;
         }
         if !planner.plans.has(&shape) {
             return Ok(None);

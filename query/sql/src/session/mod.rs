@@ -7,7 +7,9 @@ mod kept;
 mod namespaces;
 mod prepared;
 mod routing;
+mod settings;
 mod subscribe;
+mod temporary;
 mod transactions;
 
 use std::collections::HashMap;
@@ -18,8 +20,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::prelude::SessionContext;
 use fragmenta::{Database, Error, Monitor, Result};
-use fragmenta_provider::bridge::blocking;
-use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot, ViewCache};
+use fragmenta_views::{DEFAULT_CLUSTER, ViewCache};
 
 use self::clients::Shared;
 use self::kept::Planner;
@@ -27,22 +28,21 @@ use self::transactions::FailUnlessDone;
 use crate::output::Output;
 use crate::parameters::Parameters;
 use crate::resolver::{Frames, Resolver};
+use crate::runtime::{in_runtime, on_large_stack};
 use crate::state::new_state;
-use crate::syntax::{
-    APPROXIMATE_ORDER, CLUSTER, Control, Parsed, Prepared, Role, Script, SettingCommand, Statement,
-    VIEW_FRESHNESS,
-};
+use crate::syntax::{Control, Parsed, Prepared, Role, Script, Statement};
 use crate::temporary::Temporary;
 use crate::transaction::OpenTransaction;
-use crate::{settings, system, views};
+use crate::{system, views};
 
 /// Runs statements one after another. Outside a transaction, each statement commits alone, and sees every commit made
 /// before it. Dropping the session rolls back a transaction that is still open.
 ///
-/// It must be used inside a Tokio runtime. Without one, use [`BlockingSession`](crate::BlockingSession).
+/// It must be used inside a Tokio runtime. Without one, use [`BlockingSession`](crate::BlockingSession). The tasks of a
+/// statement run on a second runtime, which all sessions share, because they may need large stacks.
 pub struct Session {
     connection: Connection,
-    /// The handle that [`database`](Self::database) lends inside a transaction.
+    /// Caches the transaction's handle, so that [`database`](Self::database) can return a reference to it.
     lent_database: OnceLock<Database>,
     resolver: Resolver,
     planner: Arc<Planner>,
@@ -142,8 +142,8 @@ impl Session {
         self.configure(|database| database.with_monitor(monitor));
     }
 
-    /// Lets later statements read rows in memory by these names, which hide the tables that have them. This replaces the
-    /// frames of any earlier call. A view cannot read a frame.
+    /// Lets later statements read `frames`, which are named tables in memory. They replace the frames of any earlier call.
+    /// A frame hides a stored table of the same name. A view cannot read a frame.
     pub fn set_frames(&mut self, frames: Vec<(String, SchemaRef, Vec<RecordBatch>)>) -> Result<()> {
         let table = |(name, schema, rows): (String, _, _)| {
             Ok((name.to_lowercase(), system::in_memory(schema, rows)?))
@@ -175,16 +175,38 @@ impl Session {
         statement: Statement,
         parameters: &Parameters,
     ) -> Result<Output> {
+        let guard = FailUnlessDone::new(self.connection.transaction.as_ref());
+        let statement = statement.bind(parameters)?;
+        if !self.may_nest_deeply(&statement) {
+            return Ok(guard.done(in_runtime(self.run_bound(statement.into_parsed())).await?));
+        }
+        // Another thread cannot borrow this session, so a fork runs the statement and then takes its place.
+        let mut fork = self.fork();
+        let run = async move {
+            let output = fork.run_bound(statement.into_parsed()).await;
+            Ok((output, fork))
+        };
+        let (output, fork) = on_large_stack(run).await?;
+        *self = fork;
+        Ok(guard.done(output?))
+    }
+
+    /// Whether `statement`, or the prepared statement that it runs, needs a large stack.
+    fn may_nest_deeply(&self, statement: &Statement) -> bool {
+        statement.may_nest_deeply
+            || matches!(statement.parsed(), Parsed::Control(Control::Execute(call))
+                if self.connection.prepared.get(&call.name).is_some_and(|prepared| prepared.statement.may_nest_deeply()))
+    }
+
+    async fn run_bound(&mut self, parsed: Parsed) -> Result<Output> {
         self.lent_database.take();
         self.planner = self.current_planner();
-        let guard = FailUnlessDone::new(self.connection.transaction.as_ref());
-        let parsed = statement.bind(parameters)?.0;
         let may_commit = !parsed.is_a_read();
         let output = self.run(parsed).await?;
         if may_commit && !self.is_in_transaction() {
             self.connection.shared.commits.send_replace(());
         }
-        Ok(guard.done(output))
+        Ok(output)
     }
 
     /// Runs the statements in `text` up to the first error, and returns the rows of the last one.
@@ -243,33 +265,6 @@ impl Session {
         let mut state = self.context().state();
         values.register(&mut state)?;
         Ok((*parsed, SessionContext::new_with_state(state)))
-    }
-
-    async fn run_setting(&mut self, name: &str, command: SettingCommand) -> Result<Output> {
-        if name == CLUSTER {
-            let (database, cache) = match command {
-                SettingCommand::Set(_) => self.connection.stored().await?,
-                _ => self.connection.outside_transaction(),
-            };
-            let snapshot = StatementSnapshot::new(database, cache);
-            return settings::cluster(&mut self.connection.cluster, snapshot, command).await;
-        }
-        if name == VIEW_FRESHNESS {
-            return self.view_freshness(command);
-        }
-        if name == APPROXIMATE_ORDER {
-            return settings::approximate_order(&mut self.context().state_ref().write(), command);
-        }
-        let output = settings::run(&mut self.connection.database, name, command)?;
-        let Connection { database, cache, temporary, transaction, .. } = self.connection.clone();
-        blocking(move || {
-            let private = transaction.and_then(|open| open.started()).map(|(_, cache)| cache);
-            for cache in [cache, temporary.cache.clone()].into_iter().chain(private) {
-                cache.count_under(database.memory());
-            }
-            Ok(output)
-        })
-        .await
     }
 }
 

@@ -10,17 +10,14 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr as PlanExpr;
 use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, Value,
-};
+use datafusion::sql::sqlparser::ast::{CastKind, DataType, Expr, FunctionArg, Value};
 use fragmenta::{Error, Result};
 use fragmenta_provider::from_datafusion;
 
 use super::Session;
-use crate::kept::literal;
 use crate::output::Output;
 use crate::parameters::Parameters;
-use crate::syntax::{Execute, Parsed, Prepared, normalize, select};
+use crate::syntax::{Execute, Parsed, Prepared, literal, normalize, select, split_argument};
 
 fn not_prepared(name: &str) -> Error {
     Error::invalid(format!("prepared statement '{name}' does not exist"))
@@ -57,14 +54,14 @@ impl Session {
         }
         let prepared =
             self.connection.prepared.get(&call.name).ok_or_else(|| not_prepared(&call.name))?;
-        let (names, arguments) = split_names(call.arguments.clone())?;
+        let (names, arguments) = split_names(&call.arguments)?;
         bind(prepared, &call, names, self.evaluate(arguments, &prepared.types, context).await?)
     }
 
     /// Like [`bind_prepared`](Self::bind_prepared), if every argument is a literal that needs no query to convert it.
     pub(super) fn bind_literals(&self, call: &Execute) -> Option<Result<Parsed>> {
         let prepared = self.connection.prepared.get(&call.name)?;
-        let (names, arguments) = split_names(call.arguments.clone()).ok()?;
+        let (names, arguments) = split_names(&call.arguments).ok()?;
         let value = |(position, argument): (usize, &Expr)| match (
             literal(argument)?,
             prepared.types.get(position),
@@ -142,22 +139,13 @@ fn bind(
 }
 
 /// Returns the names of `arguments`, if they have names, and their expressions.
-fn split_names(arguments: Vec<FunctionArg>) -> Result<(Vec<String>, Vec<Expr>)> {
+fn split_names(arguments: &[FunctionArg]) -> Result<(Vec<String>, Vec<Expr>)> {
     let (mut names, mut values) = (Vec::new(), Vec::new());
     for argument in arguments {
-        match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => values.push(value),
-            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
-            | FunctionArg::ExprNamed {
-                name: Expr::Identifier(name),
-                arg: FunctionArgExpr::Expr(value),
-                ..
-            } => {
-                names.push(name.value);
-                values.push(value);
-            }
-            other => return Err(Error::invalid(format!("{other} is not an argument of EXECUTE"))),
-        }
+        let (name, value) = split_argument(argument)
+            .ok_or_else(|| Error::invalid(format!("{argument} is not an argument of EXECUTE")))?;
+        names.extend(name.map(|name| name.value.clone()));
+        values.push(value.clone());
     }
     match names.is_empty() || names.len() == values.len() {
         true => Ok((names, values)),

@@ -7,20 +7,22 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionContext;
 use fragmenta::{Entity, Error, Result, TableName};
+use fragmenta_format::Object;
 use fragmenta_provider::bridge::blocking;
+use fragmenta_provider::parsing::quoted;
 use fragmenta_provider::to_datafusion;
 use fragmenta_views::{StatementSnapshot, Subscription};
 use futures::{TryStreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::routing::definition;
 use super::{Connection, Session};
 use crate::catalog::SqlPlanner;
 use crate::output::Output;
 use crate::planning::Names;
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::Subscribe;
+use crate::views::define;
 
 /// The pause between two polls after a change. It doubles while nothing happens.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -33,7 +35,7 @@ const HEARTBEAT: Duration = Duration::from_millis(50);
 const LONGEST_REMOTE_PAUSE: Duration = Duration::from_secs(5);
 
 impl Session {
-    /// A subscription is no part of an open transaction: it sees only what is committed.
+    /// Starts a subscription. It sees only committed changes, even inside a transaction.
     pub(super) async fn subscribe(
         &self,
         statement: Subscribe,
@@ -60,7 +62,7 @@ struct Poller {
 }
 
 impl Poller {
-    /// It blocks.
+    /// Plans the query and starts the subscription. It blocks.
     fn start(
         connection: Connection,
         names: &Names,
@@ -69,8 +71,11 @@ impl Poller {
         let snapshot =
             StatementSnapshot::new(connection.database.clone(), connection.cache.clone());
         let resolver = Resolver::new(snapshot, Purpose::Names);
-        let name = TableName::new(TableName::DEFAULT_NAMESPACE, "SUBSCRIBE");
-        let define = |query: &str| definition(&resolver, names, name.clone(), query, &[]);
+        let object = Object::View(TableName::new(TableName::DEFAULT_NAMESPACE, "SUBSCRIBE"));
+        let define = |query: &str| {
+            define::planned(&resolver, object.clone(), query, &names.default_namespace, &[])
+                .map(|(view, _)| view)
+        };
         let mut view = define(&query)?;
         if !key.is_empty() {
             let mut others = view.columns.clone();
@@ -80,12 +85,11 @@ impl Poller {
                     position.ok_or_else(|| Error::not_found(Entity::Column, name, &others))?,
                 );
             }
-            let quoted = |name: &String| format!("\"{}\"", name.replace('"', "\"\""));
-            let columns = Vec::from_iter(key.iter().chain(&others).map(quoted));
+            let columns = Vec::from_iter(key.iter().chain(&others).map(|name| quoted(name)));
             view = define(&format!("SELECT {} FROM ({query}\n)", columns.join(", ")))?;
         }
         let sources = Vec::from_iter(
-            view.dependencies.iter().filter_map(|needed| needed.object.relation().cloned()),
+            view.dependencies.iter().filter_map(|dependency| dependency.object.relation().cloned()),
         );
         if connection.refreshes_views() {
             connection.refresh_views(&sources)?;
@@ -116,7 +120,7 @@ impl Poller {
         blocking(move || Ok(self.poll()?.map(|rows| (rows, self)))).await
     }
 
-    /// It blocks.
+    /// Reads the changes since the last poll, and sets the next pause. It blocks.
     fn poll(&mut self) -> Result<Option<RecordBatch>> {
         self.commits.mark_unchanged();
         if !self.pause.is_zero() && self.connection.refreshes_views() {

@@ -6,7 +6,9 @@ use fragmenta::{Database, Error, Result, TransactionOptions, Warning};
 use fragmenta_provider::bridge::{blocking, cancellable};
 
 use super::{Connection, Session};
+use crate::clock::{self, CompilerAt};
 use crate::output::{Output, texts};
+use crate::runtime::in_runtime;
 use crate::syntax::TransactionCommand;
 use crate::transaction::{Access, Modes, OpenTransaction};
 use crate::views::with_shared_cache;
@@ -16,9 +18,13 @@ impl Connection {
         (self.database.clone(), self.cache.clone())
     }
 
-    /// Gives a handle the session's settings, and makes it refresh views with its own arrangements.
+    /// Gives a handle the session's settings and the transaction's time, and makes it refresh views with the arrangements in `cache`.
     pub(super) fn configured(&self, (database, cache): Access) -> Access {
-        (with_shared_cache(&database.with_settings_of(&self.database), cache.clone()), cache)
+        let database = with_shared_cache(&database.with_settings_of(&self.database), cache.clone());
+        match &self.transaction {
+            Some(open) => (database.with_compiler(Arc::new(CompilerAt(open.started_at))), cache),
+            None => (database, cache),
+        }
     }
 
     /// Returns the handle to the stored database. Inside a transaction, the first call takes the snapshot.
@@ -56,22 +62,27 @@ impl Session {
         let transaction =
             self.take_transaction().ok_or_else(|| Error::invalid(Warning::NoTransaction))?;
         let Connection { database, temporary, .. } = self.connection.clone();
-        cancellable(self.monitor(), move |monitor| {
-            transaction.commit(&database.with_monitor(monitor))?;
+        let ending = transaction.clone();
+        let outcome = in_runtime(cancellable(self.monitor(), move |monitor| {
+            ending.commit(&database.with_monitor(monitor))?;
             temporary.purge_dropped();
             Ok(())
-        })
-        .await
+        }))
+        .await;
+        if outcome.is_err() {
+            self.restore_settings(&transaction.settings).await?;
+        }
+        outcome
     }
 
-    /// Rolls back the open transaction, if there is one.
+    /// Rolls back the open transaction, if there is one. That also undoes its `SET` and `USE` statements.
     pub async fn rollback(&mut self) -> Result<()> {
         let Some(transaction) = self.take_transaction() else { return Ok(()) };
-        blocking(move || {
+        let ended = blocking(move || {
             transaction.roll_back();
-            Ok(())
-        })
-        .await
+            Ok(transaction)
+        });
+        self.restore_settings(&ended.await?.settings).await
     }
 
     /// Returns whether a transaction is open, even one that has failed.
@@ -98,7 +109,7 @@ impl Session {
     fn new_transaction(&self, modes: Modes) -> Result<Arc<OpenTransaction>> {
         match self.connection.database.is_in_transaction() {
             true => Err(Error::invalid("the session's database is already part of a transaction")),
-            false => Ok(OpenTransaction::new(modes)),
+            false => Ok(OpenTransaction::new(modes, clock::now(), self.save_settings())),
         }
     }
 
@@ -143,12 +154,16 @@ impl Session {
                 ));
             }
             (Set(modes), Some(open)) => open.set_modes(modes)?,
-            (Savepoint(name), Some(open)) => open.set_savepoint(name)?,
+            (Savepoint(name), Some(open)) => open.set_savepoint(name, self.save_settings())?,
             (Release(name), Some(open)) => open.release(&name)?,
-            (RollbackTo(name), Some(open)) => blocking(move || open.roll_back_to(&name)).await?,
+            (RollbackTo(name), Some(open)) => {
+                let settings = blocking(move || open.roll_back_to(&name)).await?;
+                self.restore_settings(&settings).await?
+            }
             (End { commits, chains }, Some(_)) => {
                 if commits { self.commit().await } else { self.rollback().await }?;
-                self.connection.transaction = chains.then(|| OpenTransaction::new(modes));
+                self.connection.transaction =
+                    chains.then(|| self.new_transaction(modes)).transpose()?;
             }
         }
         Ok(Output::default())

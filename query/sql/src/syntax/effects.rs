@@ -27,7 +27,7 @@ pub enum Role {
     Reader,
     /// Also changes rows and definitions.
     Writer,
-    /// Also names paths and addresses, and changes limits.
+    /// Also reads and writes files, connects to other servers, and changes limits.
     Admin,
 }
 
@@ -43,28 +43,28 @@ impl Role {
     }
 }
 
-/// What a statement returns.
+/// The kind of result that a statement has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Rows, and it changes nothing.
+    /// The rows of a statement that changes nothing.
     Read,
-    /// Rows until it is stopped. While nothing changes, its batches are empty.
+    /// The endless rows of `SUBSCRIBE`. While nothing changes, the batches are empty.
     Subscription,
-    /// The number of rows that an `INSERT`, `UPDATE`, `DELETE` or `MERGE` has changed, or else those rows.
+    /// The number of rows that an `INSERT`, `UPDATE`, `DELETE` or `MERGE` has changed. With `RETURNING`, the rows themselves.
     Change {
         /// The statement's first word.
         verb: &'static str,
         /// Whether it has `RETURNING`.
         returns_rows: bool,
     },
-    /// Rows that say what it did, as `CALL` and `OPTIMIZE` return.
+    /// Rows that describe the work that was done, as `CALL` and `OPTIMIZE` return.
     Report,
-    /// Nothing that standard SQL would return.
+    /// No result that a PostgreSQL client would expect, as for `CREATE INDEX` or `SET`.
     Command,
 }
 
 impl Parsed {
-    /// `EXECUTE` and a statement without its values must be resolved first.
+    /// Returns the kind of result. For `EXECUTE` or an unbound statement, ask the statement that it becomes.
     pub(crate) fn kind(&self) -> Kind {
         let change = |verb, returns_rows| Kind::Change { verb, returns_rows };
         match self {

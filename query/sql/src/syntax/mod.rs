@@ -9,6 +9,7 @@ mod hosted;
 mod probe;
 mod rewrite;
 mod searches;
+mod shape;
 mod sources;
 mod subscribe;
 mod suffixes;
@@ -23,6 +24,7 @@ mod words;
 
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{self, SetExpr};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -47,29 +49,46 @@ pub use self::effects::{Kind, Role};
 pub use self::hosted::{ColumnSource, HostedStatement};
 pub(crate) use self::probe::{Probe, Target};
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
-pub(crate) use self::searches::search_parameters;
+pub(crate) use self::searches::{search_parameters, split_argument};
+pub(crate) use self::shape::{Shape, literal};
 pub(crate) use self::sources::{SourceCommand, Tables};
 pub(crate) use self::subscribe::Subscribe;
 pub(crate) use self::suffixes::with_typed_numbers;
+pub(crate) use self::target::table_argument;
 pub(crate) use self::template::{
-    expression, is_default, relation, select, select_items, statement,
+    except, expression, insert_target, is_default, relation, select, select_items, statement,
+    table_alias,
 };
 pub(crate) use self::time_travel::{as_of, reads_the_past};
 pub(crate) use self::unbound::{Unbound, placeholders};
 pub(crate) use self::views::{CreateIndex, CreateView, Explained, ViewCommand};
 pub(crate) use self::words::{Setting, is_this_catalog, table_reference};
-use self::words::{Words, is_word};
+use self::words::{Words, is_word, keyword};
+use crate::depth::may_nest_deeply;
 use crate::parameters::{Parameters, Values};
+use crate::runtime::on_new_thread;
 
 /// One statement. If it has placeholders, its syntax is checked when it is given their values.
 #[derive(Clone, Debug)]
-pub struct Statement(pub(crate) Parsed);
+pub struct Statement {
+    /// Shared, because cloning a deep syntax tree needs a large stack.
+    parsed: Arc<Parsed>,
+    pub(crate) may_nest_deeply: bool,
+}
 
 impl Statement {
+    pub(crate) fn parsed(&self) -> &Parsed {
+        &self.parsed
+    }
+
+    pub(crate) fn into_parsed(self) -> Parsed {
+        Arc::unwrap_or_clone(self.parsed)
+    }
+
     /// Whether the statement may change the state of its session, as `SET`, `USE`, `BEGIN` and `PREPARE` do. Any other
     /// statement has the same effect on a [fork](crate::Session::fork) of the session.
     pub fn is_setting(&self) -> bool {
-        self.0.is_setting()
+        self.parsed.is_setting()
     }
 
     /// Returns the number of values that the statement needs, if its placeholders are `$1`, `$2` and so on.
@@ -80,17 +99,23 @@ impl Statement {
     }
 
     fn placeholders(&self) -> Vec<&str> {
-        if let Parsed::Unbound(statement) = &self.0 { statement.placeholders() } else { Vec::new() }
+        if let Parsed::Unbound(statement) = self.parsed() {
+            statement.placeholders()
+        } else {
+            Vec::new()
+        }
     }
 
     /// Returns the statement with `parameters` in the place of its placeholders.
     pub(crate) fn bind(self, parameters: &Parameters) -> Result<Self> {
         let values = parameters.values_for(&self.placeholders(), 0)?;
-        if let Parsed::Unbound(statement) = &self.0 {
-            statement.bind(values).map(Self)
-        } else {
-            Ok(self)
-        }
+        self.with_values(values)
+    }
+
+    /// `values` has a value for each placeholder.
+    fn with_values(self, values: Vec<ScalarValue>) -> Result<Self> {
+        let Parsed::Unbound(statement) = self.parsed() else { return Ok(self) };
+        Ok(Self { parsed: Arc::new(statement.bind(values)?), ..self })
     }
 }
 
@@ -206,12 +231,9 @@ impl Script {
         let statements = self.collect::<Result<Vec<Statement>>>()?;
         let placeholders = Vec::from_iter(statements.iter().flat_map(Statement::placeholders));
         let mut values = parameters.values_for(&placeholders, 0)?.into_iter();
-        let bind = |statement: Statement| match &statement.0 {
-            Parsed::Unbound(unbound) => {
-                let count = unbound.placeholders().len();
-                unbound.bind(values.by_ref().take(count).collect()).map(Statement)
-            }
-            _ => Ok(statement),
+        let bind = |statement: Statement| {
+            let count = statement.placeholders().len();
+            statement.with_values(values.by_ref().take(count).collect())
         };
         statements.into_iter().map(bind).collect()
     }
@@ -287,38 +309,50 @@ pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
 fn read(tokens: Vec<TokenWithSpan>, source: &Source) -> Result<Statement> {
     check_tokens(&tokens)?;
     tokens.iter().try_for_each(|token| hints::check(&token.token))?;
-    if tokens.first().is_some_and(|first| is_word(first, "PREPARE")) {
-        return Ok(Statement(Parsed::Control(control::prepare(tokens, source)?)));
-    }
-    match placeholders(&tokens).is_empty() {
-        true => parse(tokens, source, &mut |_| Ok(())),
-        false => Ok(Statement(Parsed::Unbound(Unbound::new(tokens, source)?))),
+    let may_nest_deeply = may_nest_deeply(&tokens);
+    let parsed = if tokens.first().is_some_and(|first| is_word(first, "PREPARE")) {
+        Parsed::Control(control::prepare(tokens, source)?)
+    } else if placeholders(&tokens).is_empty() {
+        parse(tokens, source, &mut |_| Ok(()))?
+    } else {
+        Parsed::Unbound(Unbound::new(tokens, source)?)
+    };
+    Ok(Statement { parsed: Arc::new(parsed), may_nest_deeply })
+}
+
+/// Receives a statement's tree from DataFusion's parser, before any rewrite.
+type Substitute<'a> = dyn FnMut(&mut DataFusionStatement) -> Result<()> + Send + 'a;
+
+/// Parses the tokens of one statement, on a large stack if they need one.
+fn parse(
+    tokens: Vec<TokenWithSpan>,
+    source: &Source,
+    substitute: &mut Substitute<'_>,
+) -> Result<Parsed> {
+    match may_nest_deeply(&tokens) {
+        true => on_new_thread(|| parse_on_this_thread(tokens, source, substitute)),
+        false => parse_on_this_thread(tokens, source, substitute),
     }
 }
 
-/// Parses the tokens of one statement. If DataFusion parses it, `substitute` receives its tree before any rewrite.
-fn parse(
+fn parse_on_this_thread(
     mut tokens: Vec<TokenWithSpan>,
     Source { text, rewrite }: &Source,
-    substitute: &mut dyn FnMut(&mut DataFusionStatement) -> Result<()>,
-) -> Result<Statement> {
+    substitute: &mut Substitute<'_>,
+) -> Result<Parsed> {
     let between =
         |start: Location, end: Location| text[offset(text, start)..offset(text, end)].to_owned();
     if tokens.first().is_some_and(|first| is_word(first, "SUBSCRIBE")) {
         let mut parser =
             Parser::new(&GenericDialect).with_tokens_with_locations(tokens.split_off(1));
         let subscribe = Words(&mut parser).subscribe(&between).map_err(from_parser)?;
-        return expect_end(&parser)
-            .map(|()| Statement(Parsed::Control(Control::Subscribe(subscribe))));
+        return expect_end(&parser).map(|()| Parsed::Control(Control::Subscribe(subscribe)));
     }
     temporary::as_namespace(&mut tokens)?;
     let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
     let mut tokens = table_clauses::in_order(with_typed_numbers(tokens))?;
     let rest = |start: Location| between(start, end);
     // Accept Spark's `DESCRIBE TABLE t` as `DESCRIBE t`.
-    let keyword = |token: &TokenWithSpan| {
-        if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
-    };
     if matches!(
         tokens.iter().take(3).map(keyword).collect::<Vec<Keyword>>()[..],
         [Keyword::DESCRIBE | Keyword::DESC, Keyword::TABLE, _]
@@ -328,11 +362,11 @@ fn parse(
     let tokens = time_travel::as_arguments(tokens);
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     if let Some(control) = Words(&mut parser).control().map_err(from_parser)? {
-        return expect_end(&parser).map(|()| Statement(Parsed::Control(control)));
+        return expect_end(&parser).map(|()| Parsed::Control(control));
     }
     if let Some(parsed) = commands::parse(&mut parser, &rest).map_err(from_parser)? {
         expect_end(&parser)?;
-        return Ok(Statement(parsed));
+        return Ok(parsed);
     }
     let mut statement = changes::parse(parser.into_tokens())?;
     substitute(&mut statement)?;
@@ -340,7 +374,7 @@ fn parse(
         rewrite(tree)?;
     }
     normalize(&mut statement)?;
-    Ok(Statement(Parsed::DataFusion(Box::new(statement))))
+    Ok(Parsed::DataFusion(Box::new(statement)))
 }
 
 /// Whether `word` occurs in `text` other than as part of a longer identifier.

@@ -6,34 +6,36 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::TableReference;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Assignment, AssignmentTarget, Expr, FromTable, FunctionArg, FunctionArgExpr, Insert,
-    LimitClause, MergeAction, MergeInsertExpr, MergeInsertKind, MergeUpdateExpr, MergeUpdateKind,
-    ObjectName, OnConflictAction, OnInsert, OutputClause, Query, SelectItem, SetExpr, Statement,
-    TableAlias, TableFactor, TableObject, TableWithJoins, UpdateTableFromKind, Value, VisitorMut,
-    visit_expressions,
+    Assignment, AssignmentTarget, Expr, FromTable, Insert, LimitClause, MergeAction,
+    MergeInsertExpr, MergeInsertKind, MergeUpdateExpr, MergeUpdateKind, ObjectName,
+    OnConflictAction, OnInsert, OutputClause, Query, SelectItem, SetExpr, Statement, TableFactor,
+    TableWithJoins, UpdateTableFromKind, Value, VisitorMut, visit_expressions,
 };
-use fragmenta::{Error, TableName};
+use fragmenta::Error;
 
 use super::{
-    Parsed, ident, normalized, relation, search_parameters, select_items, statement, visit,
+    Parsed, ident, insert_target, normalized, search_parameters, select_items, split_argument,
+    statement, table_alias, visit,
 };
+use crate::parameters::placeholder;
 
 /// A column that a statement writes.
 pub(crate) enum Target {
     Name(String),
-    /// Among the columns that are not computed.
+    /// A position among the columns that are not computed.
     Position(usize),
 }
 
+/// A query with the expressions of a statement, and what the syntax alone says about their placeholders.
 pub(crate) struct Probe {
     pub(crate) query: DataFusionStatement,
     /// The table that the statement changes.
     pub(crate) table: Option<ObjectName>,
-    /// The placeholders that are whole values of its columns.
+    /// The placeholders that are assigned directly to a column of `table`.
     pub(crate) assigned: Vec<(String, Target)>,
     /// The placeholders whose place in the syntax decides their type.
     pub(crate) known: Vec<(String, DataType)>,
-    /// The placeholders that are lists of what the query compares them with.
+    /// The placeholders in `ANY` or `ALL`. The query compares each as one value, but its type is a list of that value's type.
     pub(crate) lists: Vec<String>,
 }
 
@@ -63,7 +65,7 @@ impl Probe {
             }
             for (target, value) in values {
                 match placeholder(&value) {
-                    Some(name) => assigned.push((name, target)),
+                    Some(name) => assigned.push((name.to_owned(), target)),
                     None => others.push(value),
                 }
             }
@@ -94,17 +96,9 @@ fn is_query(statement: &DataFusionStatement) -> bool {
     matches!(statement, DataFusionStatement::Statement(inner) if matches!(**inner, Statement::Query(_)))
 }
 
-fn placeholder(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::Value(value) if let Value::Placeholder(name) = &value.value => Some(name.clone()),
-        Expr::Nested(inner) => placeholder(inner),
-        _ => None,
-    }
-}
-
 fn has_placeholder(expr: &Expr) -> bool {
     visit_expressions(expr, |part| {
-        placeholder(part).map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        placeholder(part).map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
     })
     .is_break()
 }
@@ -170,18 +164,7 @@ impl Change {
     }
 
     fn add_insert(&mut self, insert: Insert) -> Option<()> {
-        let TableObject::TableName(written) = insert.table else { return None };
-        let mut table = relation(&TableName::new("", ""));
-        if let TableFactor::Table { name, alias, .. } = &mut table.relation {
-            *name = written;
-            *alias = insert.table_alias.map(|given| TableAlias {
-                explicit: true,
-                name: given.alias,
-                columns: Vec::new(),
-                at: None,
-            });
-        }
-        self.tables.push(table);
+        self.tables.push(TableWithJoins { relation: insert_target(&insert)?, joins: Vec::new() });
         self.returning = insert.returning.unwrap_or_default();
         if let Some(OnInsert::OnConflict(conflict)) = insert.on
             && let OnConflictAction::DoUpdate(mut update) = conflict.action
@@ -248,8 +231,9 @@ impl VisitorMut for Simplify {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         if let Some(LimitClause::LimitOffset { limit, offset, .. }) = query.limit_clause.take() {
             let counts = limit.into_iter().chain(offset.map(|offset| offset.value));
-            self.known
-                .extend(counts.filter_map(|count| Some((placeholder(&count)?, DataType::Int64))));
+            self.known.extend(
+                counts.filter_map(|count| Some((placeholder(&count)?.to_owned(), DataType::Int64))),
+            );
         }
         ControlFlow::Continue(())
     }
@@ -260,42 +244,39 @@ impl VisitorMut for Simplify {
             expr
             && let Some(name) = placeholder(right)
         {
-            self.lists.push(name);
+            self.lists.push(name.to_owned());
             *expr =
                 Expr::BinaryOp { left: left.clone(), op: compare_op.clone(), right: right.clone() };
         }
         ControlFlow::Continue(())
     }
 
-    /// Replaces a search with a subquery that has its columns.
+    /// Replaces a search with a subquery that has its columns, and its filter if that has placeholders.
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         let TableFactor::Table { name, args: Some(call), alias, .. } = factor else {
             return ControlFlow::Continue(());
         };
         let function = name.to_string().to_lowercase();
-        let mut table = None;
+        let (mut table, mut condition) = (None, None);
         for (parameter, argument) in
             search_parameters(&function).unwrap_or_default().iter().zip(&call.args)
         {
-            let (parameter, value) = match argument {
-                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
-                    ((*parameter).to_owned(), value)
-                }
-                FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => {
-                    (normalized(name), value)
-                }
-                _ => continue,
-            };
+            let Some((name, value)) = split_argument(argument) else { continue };
+            let parameter = name.map_or_else(|| (*parameter).to_owned(), normalized);
             let data_type = match (parameter.as_str(), value) {
                 ("table", Expr::Value(name)) if placeholder(value).is_none() => {
                     table = name.value.clone().into_string();
+                    continue;
+                }
+                ("filter", _) if has_placeholder(value) && placeholder(value).is_none() => {
+                    condition = Some(value.clone());
                     continue;
                 }
                 ("k" | "offset" | "candidates", _) => DataType::Int64,
                 ("vector", _) => DataType::new_list(DataType::Float32, true),
                 _ => DataType::Utf8,
             };
-            self.known.extend(placeholder(value).map(|name| (name, data_type)));
+            self.known.extend(placeholder(value).map(|name| (name.to_owned(), data_type)));
         }
         let distance =
             if function == "vector_search" { ", CAST(0 AS REAL) AS _distance" } else { "" };
@@ -308,12 +289,8 @@ impl VisitorMut for Simplify {
             *name = ObjectName::from(Vec::from_iter(
                 TableReference::from(table).to_vec().iter().map(|part| ident(part)),
             ));
-            let alias = alias.take().or(Some(TableAlias {
-                explicit: true,
-                name: ident(&function),
-                columns: Vec::new(),
-                at: None,
-            }));
+            select.selection = condition;
+            let alias = alias.take().or(Some(table_alias(ident(&function))));
             *factor = TableFactor::Derived { lateral: false, subquery, alias, sample: None };
         }
         ControlFlow::Continue(())

@@ -1,8 +1,10 @@
-//! The syntax of the search functions.
+//! The syntax of the search functions, and of their arguments.
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{TableFactor, TableFunctionArgs, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, Ident, TableFactor, TableFunctionArgs, VisitorMut,
+};
 use fragmenta::Error;
 
 use super::normalized;
@@ -24,6 +26,17 @@ pub(crate) fn search_parameters(function: &str) -> Option<&'static [&'static str
         ],
         _ => return None,
     })
+}
+
+/// Returns the name of `argument`, if it has one, and its value. Returns `None` for an argument such as `*`.
+pub(crate) fn split_argument(argument: &FunctionArg) -> Option<(Option<&Ident>, &Expr)> {
+    let (name, value) = match argument {
+        FunctionArg::Unnamed(value) => (None, value),
+        FunctionArg::Named { name, arg, .. }
+        | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg, .. } => (Some(name), arg),
+        FunctionArg::ExprNamed { .. } => return None,
+    };
+    if let FunctionArgExpr::Expr(value) = value { Some((name, value)) } else { None }
 }
 
 /// Drops the word `LATERAL` before a search. As in PostgreSQL, a function may read the preceding tables without it.

@@ -4,12 +4,14 @@
 use datafusion::common::TableReference;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FromTable, FunctionArg, FunctionArgExpr, ObjectName, ObjectNamePart, SetExpr, Statement,
-    TableFactor, TableObject, Value,
+    Expr, FromTable, FunctionArg, ObjectName, ObjectNamePart, SetExpr, Statement, TableFactor,
+    TableObject, Value,
 };
 use fragmenta::Entity;
 
-use super::{Command, Explained, Parsed, ViewCommand, ident, normalized, table_reference};
+use super::{
+    Command, Explained, Parsed, ViewCommand, ident, normalized, split_argument, table_reference,
+};
 
 impl Parsed {
     /// Returns the names of the tables and views that the statement creates, changes, drops or describes.
@@ -162,20 +164,11 @@ fn target_of(command: &Command) -> Option<TableReference> {
     }
 }
 
-/// Returns the table that a procedure is called on, if a string names it.
-fn table_argument(arguments: &[FunctionArg]) -> Option<TableReference> {
-    let table = arguments.iter().find_map(|argument| match argument {
-        FunctionArg::Unnamed(value) => Some(value),
-        FunctionArg::Named { name, arg, .. }
-        | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg, .. } => {
-            (normalized(name) == "table").then_some(arg)
-        }
-        FunctionArg::ExprNamed { .. } => None,
-    });
-    match table? {
-        FunctionArgExpr::Expr(Expr::Value(literal))
-            if let Value::SingleQuotedString(name) = &literal.value =>
-        {
+/// Returns the table that a procedure or a search is called on, if a string names it.
+pub(crate) fn table_argument(arguments: &[FunctionArg]) -> Option<TableReference> {
+    let mut arguments = arguments.iter().filter_map(split_argument);
+    match arguments.find(|(name, _)| name.is_none_or(|name| normalized(name) == "table"))? {
+        (_, Expr::Value(literal)) if let Value::SingleQuotedString(name) = &literal.value => {
             Some(name.as_str().into())
         }
         _ => None,

@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    Expr, ObjectName, Query, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value,
+    ExceptSelectItem, Expr, Ident, Insert, ObjectName, Query, SelectItem, SetExpr, Statement,
+    TableAlias, TableFactor, TableObject, TableWithJoins, Value, WildcardAdditionalOptions,
     visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -49,6 +50,40 @@ pub(crate) fn relation(table: &TableName) -> TableWithJoins {
         *name = ObjectName::from(vec![ident(table.namespace()), ident(table.table())]);
     }
     relation
+}
+
+/// Builds `AS name`.
+pub(crate) fn table_alias(name: Ident) -> TableAlias {
+    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
+}
+
+/// Builds a reference to the table of `insert`, with its alias, for a `FROM` clause.
+pub(crate) fn insert_target(insert: &Insert) -> Option<TableFactor> {
+    let TableObject::TableName(written) = &insert.table else { return None };
+    let mut target = relation(&TableName::new("", "")).relation;
+    if let TableFactor::Table { name, alias, .. } = &mut target {
+        name.clone_from(written);
+        *alias = insert.table_alias.as_ref().map(|given| table_alias(given.alias.clone()));
+    }
+    Some(target)
+}
+
+/// Adds `columns` to the `EXCEPT` clause of a wildcard.
+pub(crate) fn except(
+    options: &mut WildcardAdditionalOptions,
+    columns: impl IntoIterator<Item = Ident>,
+) {
+    for column in columns {
+        match &mut options.opt_except {
+            Some(except) => except.additional_elements.push(column),
+            none => {
+                *none = Some(ExceptSelectItem {
+                    first_element: column,
+                    additional_elements: Vec::new(),
+                })
+            }
+        }
+    }
 }
 
 /// Builds `SELECT values FROM tables WHERE filter`, with the values named `$0`, `$1` and so on. With no values, it

@@ -1,6 +1,5 @@
 //! A statement that has placeholders. It is kept as tokens, which can be parsed with any values.
 
-use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::ScalarValue;
@@ -8,15 +7,16 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use fragmenta::{Error, Result};
 
 use super::words::is_word;
-use super::{Parsed, Source, parse, visit};
+use super::{Parsed, Shape, Source, parse, visit};
+use crate::depth::may_nest_deeply;
 use crate::parameters::{Substitution, Values, literal_token};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Unbound {
     tokens: Arc<[TokenWithSpan]>,
     source: Source,
-    /// What the planner has learnt about the statement, which holds for any values. Clones share it.
-    pub(crate) template: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
+    /// Caches the work of [`Shape::with_values`] that does not depend on the values. Clones share it.
+    pub(super) shape: Arc<OnceLock<Option<Shape>>>,
 }
 
 /// What the grammar takes where a placeholder stands.
@@ -47,13 +47,17 @@ impl Unbound {
                 tokens[at].token
             ))),
             None => {
-                Ok(Self { tokens: tokens.into(), source: source.clone(), template: Arc::default() })
+                Ok(Self { tokens: tokens.into(), source: source.clone(), shape: Arc::default() })
             }
         }
     }
 
     pub(crate) fn placeholders(&self) -> Vec<&str> {
         placeholders(&self.tokens)
+    }
+
+    pub(crate) fn may_nest_deeply(&self) -> bool {
+        may_nest_deeply(&self.tokens)
     }
 
     pub(super) fn is_setting(&self) -> bool {
@@ -65,7 +69,7 @@ impl Unbound {
         Self {
             tokens: [prefix, &self.tokens].concat().into(),
             source: self.source.clone(),
-            template: Arc::default(),
+            shape: Arc::default(),
         }
     }
 
@@ -75,7 +79,7 @@ impl Unbound {
         for (at, _) in places(&tokens).into_iter().filter(|(_, place)| *place == Place::Literal) {
             tokens[at].token = Token::Number("0".to_owned(), false);
         }
-        Ok(parse(tokens, &self.source, &mut |_| Ok(()))?.0)
+        parse(tokens, &self.source, &mut |_| Ok(()))
     }
 
     /// Parses the statement with `given`, which has a value for each of its [`placeholders`](Self::placeholders).
@@ -94,7 +98,7 @@ impl Unbound {
         }
         let parsed =
             parse(tokens.clone(), &self.source, &mut |tree| visit(tree, &mut substitution))?;
-        let (parsed, values) = match parsed.0 {
+        let (parsed, values) = match parsed {
             parsed @ Parsed::DataFusion(_) => (parsed, substitution.finish()?),
             _ => self.bind_tokens(tokens, in_expressions)?,
         };
@@ -102,7 +106,8 @@ impl Unbound {
     }
 
     /// Binds one of our own statements, which no visitor can walk. The statement has just parsed with its placeholders,
-    /// so none of them stands for a name.
+    /// so none of them stands for a name. The new tokens have no location, which marks them as
+    /// [not written](crate::parameters::written_text).
     fn bind_tokens(
         &self,
         tokens: Vec<TokenWithSpan>,
@@ -112,16 +117,13 @@ impl Unbound {
         for token in tokens {
             let is_placeholder = matches!(token.token, Token::Placeholder(_));
             match is_placeholder.then(|| given.next()).flatten() {
-                Some(value) => bound.extend(
-                    values
-                        .tokens(&value)
-                        .into_iter()
-                        .map(|new| TokenWithSpan::new(new, token.span)),
-                ),
+                Some(value) => {
+                    bound.extend(values.tokens(&value).into_iter().map(TokenWithSpan::wrap))
+                }
                 None => bound.push(token),
             }
         }
-        Ok((parse(bound, &self.source, &mut |_| Ok(()))?.0, values))
+        Ok((parse(bound, &self.source, &mut |_| Ok(()))?, values))
     }
 }
 

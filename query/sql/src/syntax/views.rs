@@ -269,8 +269,8 @@ impl Words<'_, '_> {
         if !is_ordered && ["ASC", "DESC", "NULLS"].iter().any(|word| self.sees(word)) {
             return self.expected("no order, since only a btree keeps its keys in order");
         }
-        let _ = self.take("ASC") || self.take("DESC");
-        let _ = self.take("NULLS FIRST") || self.take("NULLS LAST");
+        self.take_any(&["ASC", "DESC"]);
+        self.take_any(&["NULLS FIRST", "NULLS LAST"]);
         Ok(key)
     }
 

@@ -3,6 +3,7 @@
 use datafusion::common::TableReference;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use fragmenta::TableName;
@@ -20,6 +21,10 @@ pub(crate) fn is_this_catalog(name: &str) -> bool {
 /// Whether `token` is the unquoted word `wanted`, ignoring case.
 pub(super) fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
     matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+}
+
+pub(super) fn keyword(token: &TokenWithSpan) -> Keyword {
+    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
 }
 
 /// Converts a parsed name to a table reference. Fails if it names another catalog.

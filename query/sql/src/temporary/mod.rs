@@ -60,7 +60,7 @@ impl Temporary {
         replace: bool,
     ) -> Result<()> {
         let is_stored =
-            |needed: &mut Dependency| !needed.object.relation().is_some_and(is_temporary);
+            |dependency: &mut Dependency| !dependency.object.relation().is_some_and(is_temporary);
         let stored = Vec::from_iter(view.dependencies.extract_if(.., is_stored));
         let object = view.object.clone();
         database.define(view, replace)?;

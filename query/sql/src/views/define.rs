@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast;
 use fragmenta::{Entity, Error, ObjectId, Result, TableName};
 use fragmenta_format::{Definition, Dependency, Object, SEMANTICS};
@@ -17,8 +18,26 @@ use crate::catalog::{SqlPlanner, plan, schema_of};
 use crate::resolver::{Purpose, Resolver};
 use crate::syntax::{ident, relation};
 
-/// Builds the definition of a plain or materialized view. If `columns` is empty, the view takes its query's column
-/// names.
+/// Plans `query`, and returns the plan and a view's definition in which no column of a source is marked as read. If
+/// `columns` is empty, the view takes its query's column names.
+pub(crate) fn planned(
+    resolver: &Resolver,
+    object: Object,
+    query: &str,
+    namespace: &str,
+    columns: &[String],
+) -> Result<(Definition, LogicalPlan)> {
+    let mut view = Definition::new(object);
+    (view.query, view.namespace, view.columns, view.semantics) =
+        (query.to_owned(), namespace.to_owned(), columns.to_vec(), SEMANTICS);
+    let resolver = resolver.with_purpose(Purpose::Names);
+    let (plan, _) = plan(&resolver, &view)?;
+    view.columns = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+    view.dependencies = resolver.dependencies();
+    Ok((view, plan))
+}
+
+/// Builds the definition of a stored view, plain or materialized.
 pub(crate) fn view(
     snapshot: &Arc<StatementSnapshot>,
     object: Object,
@@ -26,13 +45,8 @@ pub(crate) fn view(
     namespace: &str,
     columns: &[String],
 ) -> Result<Definition> {
-    let mut view = Definition::new(object);
-    (view.query, view.namespace, view.columns, view.semantics) =
-        (query.to_owned(), namespace.to_owned(), columns.to_vec(), SEMANTICS);
     let resolver = Resolver::new(snapshot.clone(), Purpose::Names);
-    let (plan, _) = plan(&resolver, &view)?;
-    view.columns = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-    view.dependencies = resolver.dependencies();
+    let (mut view, plan) = planned(&resolver, object, query, namespace, columns)?;
     let reads = Reads::of(&plan, query)?;
     for dependency in
         view.dependencies.iter_mut().filter(|dependency| dependency.object.entity() != Entity::View)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::common::TableReference;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Select, SelectItem,
+    Expr, FunctionArg, Ident, ObjectName, Query, Select, SelectItem,
     SelectItemQualifiedWildcardKind, Spanned, TableFactor, Value, ValueWithSpan, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Location;
@@ -17,7 +17,10 @@ use fragmenta_views::StatementSnapshot;
 use crate::catalog::plan;
 use crate::resolver::{Purpose, Resolver};
 use crate::runtime::with_runtime;
-use crate::syntax::{Parsed, Script, as_of, ident, normalized, offset, table_reference, visit};
+use crate::syntax::{
+    Parsed, Script, Statement, as_of, ident, normalized, offset, split_argument, table_reference,
+    visit,
+};
 
 /// Returns SQL that yields the rows of a plain or materialized view today. It blocks, and needs no Tokio runtime.
 ///
@@ -48,7 +51,7 @@ pub(crate) fn current_text(
         return Ok(view.query.clone());
     }
     let Some(Parsed::DataFusion(mut query)) =
-        Script::new(&view.query).without_hints().next().transpose()?.map(|statement| statement.0)
+        Script::new(&view.query).without_hints().next().transpose()?.map(Statement::into_parsed)
     else {
         return Ok(view.query.clone());
     };
@@ -155,11 +158,9 @@ impl Splices<'_> {
     /// Replaces the table that a function such as `table_changes` names in a string.
     fn argument(&self, factor: &TableFactor) -> Option<Splice> {
         let TableFactor::Table { args: Some(args), .. } = factor else { return None };
-        let is_table = |(position, argument): &(usize, &FunctionArg)| match argument {
-            FunctionArg::Named { name, .. }
-            | FunctionArg::ExprNamed { name: Expr::Identifier(name), .. } => {
-                normalized(name) == "table"
-            }
+        let is_table = |(position, argument): &(usize, &FunctionArg)| match split_argument(argument)
+        {
+            Some((Some(name), _)) => normalized(name) == "table",
             _ => *position == 0,
         };
         let ValueWithSpan { value: Value::SingleQuotedString(text), span } =
@@ -183,10 +184,7 @@ impl Splices<'_> {
 }
 
 fn literal(argument: &FunctionArg) -> Option<&ValueWithSpan> {
-    let (FunctionArg::Unnamed(arg)
-    | FunctionArg::Named { arg, .. }
-    | FunctionArg::ExprNamed { arg, .. }) = argument;
-    if let FunctionArgExpr::Expr(Expr::Value(value)) = arg { Some(value) } else { None }
+    if let (_, Expr::Value(value)) = split_argument(argument)? { Some(value) } else { None }
 }
 
 impl VisitorMut for Splices<'_> {

@@ -53,7 +53,7 @@ impl Runner {
                     table.set_nullable(field.name(), false)?;
                 }
             }
-            rules.add_limits(table)
+            rules.add_constraints(table)
         })?;
         Ok(Output::default())
     }
@@ -86,7 +86,7 @@ impl Runner {
         constraint: TableConstraint,
     ) -> Result<Output> {
         let rules = Rules::take(&mut [], vec![constraint])?;
-        rules.add_limits(&self.database.table(table)?).map(|()| Output::default())
+        rules.add_constraints(&self.database.table(table)?).map(|()| Output::default())
     }
 
     /// Returns the field for a column of this type, and its maximum length if the type has one.

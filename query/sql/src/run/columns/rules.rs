@@ -95,7 +95,7 @@ impl Rules {
     }
 
     /// Gives `table` the lengths and the constraints, in one commit each. It blocks.
-    pub(crate) fn add_limits(&self, table: &Table) -> Result<()> {
+    pub(crate) fn add_constraints(&self, table: &Table) -> Result<()> {
         for (column, length) in &self.lengths {
             table.set_max_length(column, Some(*length))?;
         }

@@ -33,7 +33,7 @@ impl Runner {
         let runner = Self { database: database.clone(), ..self.clone() };
         let mut warnings = Vec::new();
         for command in commands {
-            runner.resolver.begin_statement(runner.database.clone(), &runner.cluster);
+            runner.resolver.restart(runner.database.clone(), &runner.cluster);
             warnings.extend_from_slice(runner.dispatch(command.clone())?.warnings());
         }
         Ok(Output::default().with_warnings(warnings))

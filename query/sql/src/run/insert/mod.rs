@@ -29,7 +29,7 @@ use crate::syntax::{normalized, statement};
 /// The planned rows of an `INSERT`.
 pub(super) struct NewRows {
     snapshot: Snapshot,
-    /// It has the table's writable columns, except those that the engine must fill with their defaults.
+    /// The rows, with the table's writable columns, except those that the engine must fill with their defaults.
     pub(super) plan: LogicalPlan,
     /// The columns that the statement has values for.
     pub(super) given: Vec<String>,
@@ -37,8 +37,8 @@ pub(super) struct NewRows {
     pub(super) partition: Vec<(String, ArrayRef)>,
 }
 
-/// Whether an `INSERT` does more than append rows or replace all rows, which is all that its plan can express.
-pub(super) fn exceeds_its_plan(insert: &Insert) -> bool {
+/// Whether an `INSERT` does more than append rows or replace all rows. One DataFusion plan can express only those two.
+pub(super) fn needs_several_steps(insert: &Insert) -> bool {
     insert.on.is_some()
         || insert.or.is_some()
         || insert.replace_into
@@ -143,7 +143,7 @@ impl Runner {
         mut explain: ExplainStatement,
         insert: Insert,
     ) -> Result<LogicalPlan> {
-        if explain.options.analyze && exceeds_its_plan(&insert) {
+        if explain.options.analyze && needs_several_steps(&insert) {
             return Err(Error::unsupported(
                 "EXPLAIN ANALYZE of an INSERT that handles conflicts, returns rows or replaces a part of a table",
             ));

@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 
 use super::conflicts::{OnConflict, handles_conflicts};
 use super::returning::Returning;
+use crate::clock;
 use crate::filter::lowered;
 use crate::run::Runner;
 use crate::run::insert::NewRows;
@@ -84,9 +85,7 @@ impl Runner {
         });
         let planned =
             planned.ok_or_else(|| Error::unsupported(format!("REPLACE WHERE {condition}")))?;
-        let mut state = self.context.state();
-        fragmenta_semantics::start_clock(&mut state);
-        lowered(&state, snapshot, planned, &condition.to_string())
+        lowered(&clock::state_of(&self.context), snapshot, planned, &condition.to_string())
     }
 }
 

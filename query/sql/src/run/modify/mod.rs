@@ -18,9 +18,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, UInt64Array};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
-use datafusion::sql::sqlparser::ast::{
-    Delete, FromTable, Statement, TableAlias, TableFactor, TableObject, visit_relations,
-};
+use datafusion::sql::sqlparser::ast::{Delete, FromTable, Statement, TableFactor, visit_relations};
 use fragmenta::{Entity, Error, Pending, ROW_ID, Result, Rows, Snapshot, TableName};
 use fragmenta_provider::{Provider, bridge, from_datafusion, use_low_memory_plans};
 use tokio::runtime::Handle;
@@ -29,10 +27,10 @@ use self::effects::{Effect, Layout};
 use self::lower::{Lowered, lower};
 use self::returning::Returning;
 use super::Runner;
-use super::insert::exceeds_its_plan;
+use super::insert::needs_several_steps;
 use crate::output::Output;
 use crate::planning::identifiers;
-use crate::syntax::relation;
+use crate::syntax::insert_target;
 
 /// Whether `statement` is run by [`Runner::modify`], and not as one plan.
 pub(super) fn runs_in_steps(statement: &Statement) -> bool {
@@ -40,7 +38,7 @@ pub(super) fn runs_in_steps(statement: &Statement) -> bool {
         Statement::Insert(insert) => {
             let reads_tables =
                 || visit_relations(&insert.source, |_| ControlFlow::Break(())).is_break();
-            exceeds_its_plan(insert) || (insert.overwrite && reads_tables())
+            needs_several_steps(insert) || (insert.overwrite && reads_tables())
         }
         other => matches!(other, Statement::Update(_) | Statement::Delete(_) | Statement::Merge(_)),
     }
@@ -89,34 +87,23 @@ impl Runner {
         Ok(Output::ready(rows.schema().clone(), rows.collect::<Result<_>>()?))
     }
 
-    /// Returns the name of the operation, and the name of the table that it changes and the reference to it.
+    /// Returns the operation's name in the history, the name of the changed table, and the statement's reference to that table.
     fn target(&self, statement: &Statement) -> Result<(&'static str, TableName, TableFactor)> {
         let (operation, target) = match statement {
-            Statement::Update(update) => ("update", &update.table.relation),
+            Statement::Update(update) => ("update", update.table.relation.clone()),
             Statement::Delete(Delete {
                 from: FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from),
                 ..
-            }) => ("delete", &from[0].relation),
-            Statement::Merge(merge) => ("merge", &merge.table),
-            Statement::Insert(insert) if let TableObject::TableName(written) = &insert.table => {
-                let table = self.names().resolve_written(written)?;
-                let mut target = relation(&table).relation;
-                if let TableFactor::Table { name, alias, .. } = &mut target {
-                    name.clone_from(written);
-                    *alias = insert.table_alias.as_ref().map(|given| TableAlias {
-                        explicit: true,
-                        name: given.alias.clone(),
-                        columns: Vec::new(),
-                        at: None,
-                    });
-                }
-                return Ok((inserts::operation(insert), table, target));
+            }) => ("delete", from[0].relation.clone()),
+            Statement::Merge(merge) => ("merge", merge.table.clone()),
+            Statement::Insert(insert) if let Some(target) = insert_target(insert) => {
+                (inserts::operation(insert), target)
             }
             other => return Err(Error::unsupported(other)),
         };
-        match target {
+        match &target {
             TableFactor::Table { name, args: None, .. } => {
-                Ok((operation, self.names().resolve_written(name)?, target.clone()))
+                Ok((operation, self.names().resolve_written(name)?, target))
             }
             other => Err(Error::invalid(format!("{other} is not a table that can be changed"))),
         }
@@ -130,7 +117,7 @@ impl Runner {
         attempt: impl Fn(&Snapshot) -> Result<T>,
     ) -> Result<T> {
         self.database.table(table)?.retrying(|handle| {
-            self.resolver.begin_statement(handle.database().clone(), &self.cluster);
+            self.resolver.restart(handle.database().clone(), &self.cluster);
             attempt(&self.resolver.pin(table)?)
         })
     }

@@ -4,13 +4,13 @@ use std::ops::ControlFlow;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::sqlparser::ast::{
-    ExceptSelectItem, Expr, FunctionArguments, Ident, OutputClause, Query, SelectItem, Statement,
-    VisitMut, VisitorMut,
+    Expr, FunctionArguments, Ident, OutputClause, Query, SelectItem, Statement, VisitMut,
+    VisitorMut,
 };
 use fragmenta::{Error, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, Result};
 
 use crate::planning::identifiers;
-use crate::syntax::{ident, normalized, select_items};
+use crate::syntax::{except, ident, normalized, select_items};
 
 const MERGE_ACTION: &str = "merge_action";
 
@@ -76,17 +76,7 @@ impl Returned {
         for item in &mut items {
             if let SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) = item
             {
-                for name in (0..extras.len()).map(|number| ident(&extra_name(number))) {
-                    match &mut options.opt_except {
-                        Some(except) => except.additional_elements.push(name),
-                        none => {
-                            *none = Some(ExceptSelectItem {
-                                first_element: name,
-                                additional_elements: Vec::new(),
-                            })
-                        }
-                    }
-                }
+                except(options, (0..extras.len()).map(|number| ident(&extra_name(number))));
             }
         }
         let words = identifiers(&mut select_items(items.clone(), Vec::new(), None))?;

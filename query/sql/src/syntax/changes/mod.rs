@@ -19,7 +19,7 @@ use fragmenta_provider::parsing::expect_end;
 use fragmenta_provider::{from_datafusion, from_parser};
 use fragmenta_semantics::syntax::normalized;
 
-use super::words::Words;
+use super::words::{Words, keyword};
 
 /// The only value in the row that stands for a `MERGE`'s `DEFAULT VALUES`.
 const DEFAULT_VALUES: &str = "$default values";
@@ -79,10 +79,6 @@ pub(super) fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<DataFusionStatemen
         with::push_down(inner)?;
     }
     Ok(statement)
-}
-
-fn keyword(token: &TokenWithSpan) -> Keyword {
-    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
 }
 
 /// Returns the position of the word that starts an `INSERT` outside all parentheses.

@@ -7,14 +7,14 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    FromTable, ObjectName, Query, SetExpr, Statement, TableAlias, TableFactor, TableWithJoins,
-    Visit, VisitMut, VisitorMut, With, visit_relations, visit_statements,
+    FromTable, ObjectName, Query, SetExpr, Statement, TableFactor, TableWithJoins, Visit, VisitMut,
+    VisitorMut, With, visit_relations, visit_statements,
 };
 use fragmenta::{Error, Result};
 use fragmenta_semantics::past_limit;
 use fragmenta_semantics::syntax::{is_volatile, normalized};
 
-use crate::syntax::template::{query_of, statement};
+use crate::syntax::template::{query_of, statement, table_alias};
 
 /// The maximum number of places that get a copy of some `WITH` queries.
 const MAX_COPIES: usize = 100;
@@ -145,9 +145,7 @@ impl Inliner {
         else {
             return Ok(());
         };
-        let own_name =
-            TableAlias { explicit: true, name: written.clone(), columns: Vec::new(), at: None };
-        let alias = alias.take().or(Some(own_name));
+        let alias = alias.take().or(Some(table_alias(written.clone())));
         let mut query = query_of(
             Vec::new(),
             vec![TableWithJoins { relation: factor.clone(), joins: Vec::new() }],

@@ -182,7 +182,7 @@ impl Words<'_, '_> {
         if is_constraint && let Some(constraint) = self.0.parse_optional_table_constraint()? {
             return Ok(Command::AddConstraint(table, constraint.into()));
         }
-        let _ = self.take("COLUMNS") || self.take("COLUMN");
+        self.take_any(&["COLUMNS", "COLUMN"]);
         let if_not_exists = self.take("IF NOT EXISTS");
         let mut parents = Vec::new();
         while self.0.peek_nth_token_ref(1).token == Token::Period {

@@ -154,7 +154,7 @@ pub(crate) enum TableCommand {
     ShowProperties,
 }
 
-/// What a statement that sets a tag does if the tag exists, or does not.
+/// Whether a statement creates a tag, moves an existing one, or does either.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum TagMode {
     Create,
@@ -224,9 +224,9 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
             false => Command::DropAnyIndex { name, if_exists, cascade: words.cascades() },
         }
     } else if words.take("SHOW INDEXES") || words.take("SHOW INDEX") {
-        (words.take("IN") || words.take("ON"))
-            .then_some(())
-            .map_or_else(|| words.expect("FROM"), Ok)?;
+        if !words.take_any(&["IN", "ON"]) {
+            words.expect("FROM")?;
+        }
         Command::Index(words.table()?, IndexCommand::Show)
     } else if words.take("REFRESH COLUMN") {
         let column = words.name()?;
@@ -257,7 +257,7 @@ fn command(mut words: Words<'_, '_>) -> Result<Option<Command>> {
     } else if words.take("SHOW TBLPROPERTIES") {
         Command::Table(words.table()?, TableCommand::ShowProperties)
     } else if words.take("SHOW CREATE") {
-        let _ = words.take("TABLE") || words.take("VIEW") || words.take("MATERIALIZED VIEW");
+        words.take_any(&["TABLE", "VIEW", "MATERIALIZED VIEW"]);
         Command::ShowCreate(words.table()?)
     } else if words.take("SHOW TABLES") {
         let within = (words.take("FROM") || words.take("IN")).then(|| words.table()).transpose()?;
@@ -298,7 +298,11 @@ impl Words<'_, '_> {
                 if !self.take("TO") {
                     self.0.expect_token(&Token::Eq)?;
                 }
+                if self.take("DEFAULT") {
+                    return Ok(Some(Parsed::Setting(name, SettingCommand::Reset)));
+                }
                 let mut value = self.value()?;
+                // A size may have its unit as a separate word, as in `512 MB`.
                 if self.0.peek_token_ref().token != Token::EOF {
                     value += &self.name()?;
                 }

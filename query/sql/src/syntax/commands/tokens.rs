@@ -5,6 +5,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::syntax::words::keyword;
+
 const INDEX_WORDS: [Keyword; 4] =
     [Keyword::KEY, Keyword::INDEX, Keyword::FULLTEXT, Keyword::SPATIAL];
 
@@ -79,8 +81,4 @@ fn sort(tokens: &mut [TokenWithSpan]) {
     options.sort_by_key(|option| option.iter().find_map(rank));
     let sorted = options.concat();
     tokens.clone_from_slice(&sorted);
-}
-
-fn keyword(token: &TokenWithSpan) -> Keyword {
-    if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
 }

@@ -10,8 +10,8 @@ use datafusion::sql::sqlparser::ast::{
     VisitMut, Visitor, VisitorMut,
 };
 
+use super::{Parsed, Unbound};
 use crate::parameters::Values;
-use crate::syntax::{Parsed, Unbound};
 
 /// A query with more expressions and tables than this has no shape. Copying and hashing it would cost too much.
 const MAX_NODES: usize = 500;
@@ -19,10 +19,10 @@ const MAX_NODES: usize = 500;
 /// A query in which each value that a `WHERE` clause compares a column with has become a placeholder.
 #[derive(Clone, Debug)]
 pub(crate) struct Shape {
-    pub(super) query: Arc<Query>,
+    pub(crate) query: Arc<Query>,
     /// The values of `$1`, `$2` and so on. Equal values share a placeholder, so the optimizer still sees that they are
     /// equal.
-    pub(super) values: Vec<ScalarValue>,
+    pub(crate) values: Vec<ScalarValue>,
 }
 
 impl Shape {
@@ -47,8 +47,7 @@ impl Shape {
     /// placeholder is one of the shape's values.
     pub(crate) fn with_values(statement: &Unbound, given: &[ScalarValue]) -> Option<Self> {
         let template =
-            statement.template.get_or_init(|| Box::new(Self::with_markers(statement, given.len())));
-        let template = template.downcast_ref::<Option<Self>>()?.as_ref()?;
+            statement.shape.get_or_init(|| Self::with_markers(statement, given.len())).as_ref()?;
         let value = |value: &ScalarValue| match value {
             ScalarValue::UInt32(Some(position)) => given.get(*position as usize).cloned(),
             literal => Some(literal.clone()),
