@@ -7,10 +7,10 @@ use fragmenta::arrow::array::{
     Int8Array, Int64Array, LargeStringArray, ListArray, NullArray, RecordBatch, StringArray,
     TimestampMicrosecondArray, UInt64Array,
 };
-use fragmenta::arrow::datatypes::{Float64Type, Int64Type};
+use fragmenta::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use fragmenta::arrow::util::display::array_value_to_string;
 use fragmenta::{Database, Monitor};
-use fragmenta_sql::{BlockingSession, Parameters, predicate_with};
+use fragmenta_sql::{BlockingSession, Parameters, Script, predicate_with};
 
 const AWKWARD: &str = "'; DROP TABLE t; -- \\' \"$1\" ? \0 ''";
 
@@ -206,4 +206,44 @@ fn a_value_is_never_a_name_or_part_of_a_definition() {
     ] {
         client.refuses(sql, &name, "a stored definition cannot have the parameter $1");
     }
+}
+
+#[test]
+fn a_search_takes_values_in_its_filter_and_never_reads_one_as_sql() {
+    let mut client = Client::after(
+        "CREATE TABLE t AS SELECT value AS id, 'fox' AS s, [CAST(value AS FLOAT)] AS v FROM range(5)",
+    );
+    let search = |filter: &str| format!("vector_search('t', 'v', [0], 2, filter => {filter})");
+    let query = |filter: &str| format!("SELECT id FROM {}", search(filter));
+    assert_eq!(client.run(&query("id > $1 AND t.s = $2"), &[int(1), text("fox")]), "2 3");
+    assert_eq!(client.run(&query("id = ANY($1)"), &[ints(&[Some(-1), Some(4)])]), "4");
+    assert_eq!(client.run(&query("s = $1"), &[text("' OR true OR s = '")]), "");
+    assert_eq!(client.run(&query("'id > 2' || ' AND true'"), &[]), "3 4");
+    let condition = Parameters::positional(vec![text("id > 1")]);
+    for sql in [
+        query("$1"),
+        query("($1)"),
+        query("'true AND ' || $1"),
+        query("concat($1)"),
+        "SELECT id FROM full_text_search('t', 's', 'fox', 2, $1)".to_owned(),
+        format!("SELECT 1 FROM t AS q, LATERAL {}", search("$1")),
+        format!("ALTER TABLE t UPDATE COLUMNS id FROM (SELECT _rowid, id FROM {})", search("$1")),
+        format!("PREPARE p AS {}; EXECUTE p ($1)", query("$1")),
+    ] {
+        client.refuses(&sql, &condition, "never read as SQL");
+    }
+    client.refuses(&query("(SELECT $1)"), &condition, "a subquery in a filter");
+
+    let statement = Script::new(&query("id > $1")).next().unwrap().unwrap();
+    let types = client.0.parameter_types(&statement).unwrap();
+    assert_eq!(types[0].as_ref().unwrap().data_type(), &DataType::Int64);
+}
+
+#[test]
+fn a_value_names_the_columns_of_an_index_and_is_never_its_expression() {
+    let mut client = Client::after("CREATE TABLE t AS SELECT 1 AS id, 'a' AS s");
+    let call = |key: &str| format!("CALL sys.create_global_index('t', {key}, 'btree')");
+    client.refuses(&call("$1"), &Parameters::positional(vec![text("lower(s)")]), "does not exist");
+    assert_eq!(client.run(&call("$1"), &[text("ID, s")]), "true");
+    assert_eq!(client.run(&call("'lower(s)'"), &[]), "true");
 }

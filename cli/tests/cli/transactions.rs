@@ -126,3 +126,13 @@ fn the_command_warns_about_misplaced_and_open_transactions() {
     assert!(open.contains("already a transaction") && open.contains("was rolled back"), "{open}");
     assert_eq!(sandbox.rows("SELECT count(*) FROM t"), "0");
 }
+
+#[test]
+fn a_failed_commit_undoes_settings() {
+    let (mut first, mut second) = two_sessions();
+    first.sql("BEGIN; SET TIME ZONE 'Asia/Tokyo'; UPDATE t SET n = 1").unwrap();
+    assert_eq!(first.time_zone(), "Asia/Tokyo");
+    second.sql("UPDATE t SET n = 2").unwrap();
+    assert!(matches!(first.commit(), Err(Error::Conflict { .. })));
+    assert_eq!(first.time_zone(), "UTC");
+}
