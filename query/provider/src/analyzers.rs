@@ -72,7 +72,7 @@ fn with_analyzers(
     {
         analyzers = snapshot.analyzers(operand);
         for name in snapshot.partition_columns().iter().filter(|_| analyzers.only().is_none()) {
-            let is_it = |column: &Expr| {
+            let is_partition_column = |column: &Expr| {
                 origin(column, inputs).is_some_and(|(other, column)| {
                     std::ptr::eq(other, scan)
                         && column.try_as_col().is_some_and(|column| column.name == *name)
@@ -80,7 +80,7 @@ fn with_analyzers(
             };
             let mut columns =
                 inputs.iter().flat_map(|input| input.schema().columns()).map(Expr::Column);
-            let Some(column) = columns.find(is_it) else {
+            let Some(column) = columns.find(is_partition_column) else {
                 return plan_err!(
                     "the analyzer of {text} depends on the partition, so {} needs the column '{name}' too; select it in the subquery",
                     function.name()

@@ -22,7 +22,8 @@ use fragmenta::Monitor;
 
 use crate::errors::to_datafusion;
 
-/// A join with a filter may return no row for long, so the filter checks `monitor`. Any other yields as it returns rows.
+/// Makes the nested loop joins and cross joins of `plan` cancellable. A join with a filter may run for long without
+/// returning a row, so its filter checks `monitor`. A join without one yields whenever it returns rows.
 pub(super) fn cancellable(
     plan: Arc<dyn ExecutionPlan>,
     monitor: &Monitor,
@@ -31,10 +32,12 @@ pub(super) fn cancellable(
         let join = node.downcast_ref::<NestedLoopJoinExec>();
         Ok(match join.and_then(|join| Some((join, join.filter()?))) {
             Some((join, filter)) => {
-                let watched =
-                    Watched { condition: filter.expression().clone(), monitor: monitor.clone() };
+                let checked = CancellableCondition {
+                    condition: filter.expression().clone(),
+                    monitor: monitor.clone(),
+                };
                 let filter = JoinFilter::new(
-                    Arc::new(watched),
+                    Arc::new(checked),
                     filter.column_indices().to_vec(),
                     filter.schema().clone(),
                 );
@@ -53,32 +56,32 @@ pub(super) fn cancellable(
 
 /// A condition that fails once its monitor is cancelled.
 #[derive(Debug)]
-struct Watched {
+struct CancellableCondition {
     condition: Arc<dyn PhysicalExpr>,
     monitor: Monitor,
 }
 
-impl PartialEq for Watched {
+impl PartialEq for CancellableCondition {
     fn eq(&self, other: &Self) -> bool {
         self.condition.eq(&other.condition)
     }
 }
 
-impl Eq for Watched {}
+impl Eq for CancellableCondition {}
 
-impl Hash for Watched {
+impl Hash for CancellableCondition {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.condition.hash(state);
     }
 }
 
-impl fmt::Display for Watched {
+impl fmt::Display for CancellableCondition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.condition, f)
     }
 }
 
-impl PhysicalExpr for Watched {
+impl PhysicalExpr for CancellableCondition {
     fn return_field(&self, input: &Schema) -> Result<FieldRef> {
         self.condition.return_field(input)
     }

@@ -97,8 +97,8 @@ impl SpillingJoin {
         wanted: HashFilter,
         is_skewed: bool,
     ) -> Result<()> {
-        let witness = right.witness.clone().filter(|_| self.join.null_aware);
-        let rows = witness.into_iter().map(Ok).chain(right.rows_while(wanted.clone()));
+        let representative_row = right.representative_row.clone().filter(|_| self.join.null_aware);
+        let rows = representative_row.into_iter().map(Ok).chain(right.rows_while(wanted.clone()));
         let join = self.with_inputs(left, right.input(rows)?)?;
         let join = match is_skewed && !join.null_aware {
             true => join.swap_inputs(PartitionMode::CollectLeft).map_err(from_datafusion)?,
@@ -157,19 +157,19 @@ impl SpillingJoin {
         keys: &[PhysicalExprRef],
     ) -> Result<Side> {
         let mut sorter = Sorter::new(self.database.memory());
-        let mut witness = None;
+        let mut representative_row = None;
         let mut null_keys = 0u64;
         for batch in rows {
             self.check()?;
             let batch = batch?;
-            let batch = typed(&schema, batch.columns(), batch.num_rows())?;
+            let batch = batch_of(&schema, batch.columns(), batch.num_rows())?;
             let evaluate =
                 |key: &PhysicalExprRef| key.evaluate(&batch)?.into_array(batch.num_rows());
             let keys = keys.iter().map(evaluate).collect::<Result<Vec<ArrayRef>, _>>();
             let keys = keys.map_err(from_datafusion)?;
             let mut hashes = vec![0; batch.num_rows()];
             create_hashes(&keys, &HASHES, &mut hashes).map_err(from_datafusion)?;
-            let mut chosen = (witness.is_none() && batch.num_rows() > 0).then_some(0);
+            let mut chosen = (representative_row.is_none() && batch.num_rows() > 0).then_some(0);
             if self.join.null_equality == NullEquality::NullEqualsNothing {
                 // A key with a NULL matches nothing, so give such rows arbitrary hashes to avoid
                 // skew.
@@ -182,11 +182,16 @@ impl SpillingJoin {
             }
             let batch = with_sort_keys(hashes, &batch)?;
             if let Some(row) = chosen {
-                witness = Some(take_record_batch(&batch, &UInt32Array::from(vec![row as u32]))?);
+                representative_row =
+                    Some(take_record_batch(&batch, &UInt32Array::from(vec![row as u32]))?);
             }
             sorter.push(batch)?;
         }
-        Ok(Side { rows: Arc::new(Mutex::new(sorter.finish(|| self.check())?)), schema, witness })
+        Ok(Side {
+            rows: Arc::new(Mutex::new(sorter.finish(|| self.check())?)),
+            schema,
+            representative_row,
+        })
     }
 }
 
@@ -196,7 +201,8 @@ fn build_bytes(batch: &RecordBatch) -> usize {
     2 * batch_bytes(batch) + TABLE_ROW_BYTES * batch.num_rows()
 }
 
-fn typed(schema: &SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
+/// Builds a batch of `rows` rows, which may have no columns.
+fn batch_of(schema: &SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns.to_vec(), &options)?)
 }
@@ -209,7 +215,7 @@ struct Side {
     schema: SchemaRef,
     /// One row of this input, with a NULL key if any row has one. `NOT IN` depends on whether the
     /// input is empty or has a NULL, so this row is added to every range.
-    witness: Option<RecordBatch>,
+    representative_row: Option<RecordBatch>,
 }
 
 fn lock(rows: &Mutex<Sorted>) -> MutexGuard<'_, Sorted> {
@@ -260,7 +266,7 @@ impl Side {
         let schema = self.schema.clone();
         let batches = batches.map(move |batch| {
             batch
-                .and_then(|batch| typed(&schema, &batch.columns()[1..], batch.num_rows()))
+                .and_then(|batch| batch_of(&schema, &batch.columns()[1..], batch.num_rows()))
                 .map_err(to_datafusion)
         });
         input(self.schema.clone(), stream::iter(batches))

@@ -35,8 +35,8 @@ pub fn store_default(mut written: ast::Expr) -> Result<String> {
 /// Like [`SqlCompiler`], for one statement: `now()` is the same in every default that it compiles.
 #[derive(Debug, Default)]
 pub struct StatementCompiler {
-    /// Has the time at which the first default needed it.
-    timed: OnceLock<SimplifyContext>,
+    /// Holds the value of `now()`, which is fixed when the first default needs it.
+    clock: OnceLock<SimplifyContext>,
 }
 
 impl StatementCompiler {
@@ -51,7 +51,7 @@ impl StatementCompiler {
             return Err(Error::invalid(format!("{formula} does not give one value for each row")));
         }
         let context = match expr.exists(|part| Ok(can_vary(part))).unwrap_or(true) {
-            true => self.timed.get_or_init(at_this_time).clone(),
+            true => self.clock.get_or_init(context_with_current_time).clone(),
             false => SimplifyContext::builder().build(),
         };
         assign(expr, &Arc::new(column.clone()), FORMULA_STATE.config_options())
@@ -60,7 +60,7 @@ impl StatementCompiler {
     }
 }
 
-fn at_this_time() -> SimplifyContext {
+fn context_with_current_time() -> SimplifyContext {
     let mut state = FORMULA_STATE.clone();
     start_clock(&mut state);
     SimplifyContext::builder()

@@ -129,8 +129,15 @@ impl Estimate {
 
     /// Returns the number of different keys that the two sides are expected to draw from.
     fn key_values(left: &Self, right: &Self, on: &[(Expr, Expr)]) -> f64 {
-        // Each entry has two tables, the values of all their keys together, and the most that those can be.
-        let mut pairs: Vec<(Option<[*const Snapshot; 2]>, f64, f64)> = Vec::new();
+        /// The keys that join one pair of tables.
+        struct Keys {
+            tables: Option<[*const Snapshot; 2]>,
+            /// The product of the keys' numbers of distinct values.
+            product: f64,
+            /// An upper bound on the number of their combinations.
+            limit: f64,
+        }
+        let mut pairs: Vec<Keys> = Vec::new();
         for (left_key, right_key) in on {
             let origins = left.origin(left_key).zip(right.origin(right_key));
             let tables = origins.map(|(left, right)| [&left.table, &right.table].map(Arc::as_ptr));
@@ -141,17 +148,17 @@ impl Estimate {
             let known =
                 left.distinct_values(left_key).into_iter().chain(right.distinct_values(right_key));
             let values = known.reduce(f64::max).unwrap_or(most);
-            match pairs.iter_mut().find(|pair| pair.0 == tables) {
-                Some((_, product, limit)) => {
+            match pairs.iter_mut().find(|pair| pair.tables == tables) {
+                Some(Keys { product, limit, .. }) => {
                     (*product, *limit) = (*product * values, limit.max(values))
                 }
-                None => pairs.push((tables, values, most.max(values))),
+                None => pairs.push(Keys { tables, product: values, limit: most.max(values) }),
             }
         }
-        pairs.iter().map(|(_, product, limit)| product.min(*limit).max(1.0)).product()
+        pairs.iter().map(|keys| keys.product.min(keys.limit).max(1.0)).product()
     }
 
-    /// Returns the rows of an inner join.
+    /// Estimates the number of rows of an inner join.
     pub(super) fn matches(left: &Self, right: &Self, on: &[(Expr, Expr)]) -> f64 {
         left.rows * right.rows / Self::key_values(left, right, on)
     }

@@ -151,15 +151,9 @@ impl Provider {
         }
     }
 
-    /// Prepares this provider as the target of an `INSERT`. Computed columns are omitted. All
-    /// columns are marked nullable, so that a forbidden NULL is rejected by the engine, whose error
-    /// names the column.
-    pub fn for_insert(self) -> Self {
-        self.for_insert_of(|_| true)
-    }
-
-    /// Like [`for_insert`](Self::for_insert), with only the columns for which `is_given` is true. The others
-    /// get their defaults.
+    /// Prepares this provider as the target of an `INSERT` of the columns for which `is_given` is true. The others get
+    /// their defaults, and computed columns are omitted. All columns are marked nullable, so that a forbidden NULL is
+    /// rejected by the engine, whose error names the column.
     pub fn for_insert_of(self, is_given: impl Fn(&FieldRef) -> bool) -> Self {
         let mut schema = self.snapshot.writable_schema();
         schema.fields = schema.fields.iter().filter(|column| is_given(column)).cloned().collect();
@@ -242,12 +236,12 @@ impl TableProvider for Provider {
             false => Precision::Inexact(limited(self.estimated_rows())),
         };
         let schema = scan.schema().map_err(to_datafusion)?;
-        let whole = (top_ks.is_none() && limit.is_none()).then(|| scan.clone());
+        let plain = (top_ks.is_none() && limit.is_none()).then(|| scan.clone());
         let scans = top_ks.unwrap_or_else(|| {
             vec![limit.into_iter().fold(scan, |scan, limit| scan.limit(limit as u64))]
         });
         let node = ScanExec::new(self.snapshot.table(), schema, Arc::new(scans), rows);
-        Ok(Arc::new(node.of_whole(whole, self.is_local())))
+        Ok(Arc::new(node.with_plain_scan(plain, self.is_local())))
     }
 
     async fn insert_into(

@@ -106,7 +106,7 @@ pub struct ScanExec {
     table: TableName,
     source: Arc<dyn Source>,
     /// The scan that `source` runs, if it has neither a limit nor an order. Only such a scan takes hints.
-    whole: Option<Scan>,
+    plain: Option<Scan>,
     is_local: bool,
     hints: Vec<Hint>,
     /// The scan that the partitions share, once its indexes have been searched.
@@ -147,7 +147,7 @@ impl ScanExec {
         Self {
             table: table.clone(),
             source,
-            whole: None,
+            plain: None,
             is_local: false,
             hints: Vec::new(),
             shared: Arc::default(),
@@ -157,18 +157,18 @@ impl ScanExec {
         }
     }
 
-    pub(super) fn of_whole(self, whole: Option<Scan>, is_local: bool) -> Self {
-        Self { whole, is_local, ..self }
+    pub(super) fn with_plain_scan(self, plain: Option<Scan>, is_local: bool) -> Self {
+        Self { plain, is_local, ..self }
     }
 
     /// Whether the node can have several partitions. Their reads block DataFusion's threads, so they must be local.
     pub(crate) fn can_be_shared(&self) -> bool {
-        self.whole.is_some() && self.is_local
+        self.plain.is_some() && self.is_local
     }
 
     /// Returns the node with `hints` and this number of partitions, or `None` if it cannot take them.
     pub(crate) fn refined(&self, hints: Vec<Hint>, partitions: usize) -> Option<Self> {
-        self.whole.as_ref().filter(|_| !hints.is_empty() || partitions > 1)?;
+        self.plain.as_ref().filter(|_| !hints.is_empty() || partitions > 1)?;
         let partitioning = Partitioning::UnknownPartitioning(partitions);
         let properties =
             Arc::new(PlanProperties::clone(&self.properties).with_partitioning(partitioning));
@@ -276,7 +276,7 @@ impl ExecutionPlan for ScanExec {
     ) -> Result<SendableRecordBatchStream> {
         let is_refined =
             !self.hints.is_empty() || self.properties.partitioning.partition_count() > 1;
-        let Some(scan) = self.whole.clone().filter(|_| is_refined) else {
+        let Some(scan) = self.plain.clone().filter(|_| is_refined) else {
             return Ok(self.read_ahead(self.source.clone()));
         };
         let rows = stream::once(self.clone().start(scan, partition)).try_flatten();

@@ -41,7 +41,7 @@ pub(crate) struct PushDownTopK(pub(crate) TopKHook);
 
 impl OptimizerRule for PushDownTopK {
     fn name(&self) -> &str {
-        "read_edges"
+        "push_down_top_k"
     }
 
     fn apply_order(&self) -> Option<ApplyOrder> {
