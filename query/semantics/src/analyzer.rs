@@ -10,7 +10,8 @@ use datafusion::optimizer::AnalyzerRule;
 use crate::expressions::map_expressions;
 use crate::zone::Zone;
 use crate::{
-    convert, numbers, operands, order, patterns, quantified, sorted_input, subquery, tuple_set,
+    convert, intervals, numbers, operands, order, patterns, quantified, sorted_input, subquery,
+    tuple_set,
 };
 
 /// Converts operands for which DataFusion would choose a lossy common type, and rewrites the
@@ -20,7 +21,7 @@ pub(crate) struct BeforeCoercion;
 
 impl AnalyzerRule for BeforeCoercion {
     fn name(&self) -> &str {
-        "common_types"
+        "before_coercion"
     }
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
@@ -30,9 +31,9 @@ impl AnalyzerRule for BeforeCoercion {
                 operands::unify_expression(&mut expr, schema, &zone)?;
                 subquery::correct(expr)
             })?;
-            let node = sorted_input::inherit_order(subquery::join_domains(
-                subquery::rank_lateral_rows(node)?,
-            )?)?;
+            let node = subquery::rewrite_lateral(node)?;
+            let node = subquery::join_domains(node)?;
+            let node = sorted_input::inherit_order(node)?;
             operands::unify_plan(node, &zone)?.recompute_schema().map(Transformed::yes)
         })
         .data()
@@ -45,7 +46,7 @@ pub(crate) struct AfterCoercion;
 
 impl AnalyzerRule for AfterCoercion {
     fn name(&self) -> &str {
-        "checked_operations"
+        "after_coercion"
     }
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
@@ -54,9 +55,11 @@ impl AnalyzerRule for AfterCoercion {
             let aggregated = numbers::aggregated_floats(&node);
             let node = map_expressions(node, |expr, schema| {
                 let expr = tuple_set::build(expr, schema)?;
-                let expr = convert::correct_cast(subquery::name_values(expr)?, schema, &zone)?;
-                let expr =
-                    order::correct_expression(patterns::keep_backslashes(expr, schema)?, schema)?;
+                let expr = subquery::name_values(expr)?;
+                let expr = convert::correct_cast(expr, schema, &zone)?;
+                let expr = patterns::keep_backslashes(expr, schema)?;
+                let expr = order::correct_expression(expr, schema)?;
+                let expr = intervals::correct(expr, schema)?;
                 // This step comes last, because it wraps calls that the steps above match on.
                 numbers::correct(expr, schema, &aggregated)
             })?;

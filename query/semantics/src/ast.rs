@@ -1,8 +1,10 @@
 //! Builds and inspects nodes of the parser's syntax tree.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 
+use datafusion::execution::SessionStateDefaults;
 use datafusion::sql::sqlparser::ast::*;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -16,6 +18,28 @@ pub fn normalized(ident: &Ident) -> String {
 /// Returns the normalized name, or `None` if `name` is qualified.
 pub(crate) fn bare_name(name: &ObjectName) -> Option<String> {
     if let [ObjectNamePart::Identifier(only)] = &name.0[..] { Some(normalized(only)) } else { None }
+}
+
+/// Returns the normalized name of the function that `call` calls, without its qualifier.
+pub(crate) fn function_name(call: &Function) -> String {
+    call.name.0.last().and_then(ObjectNamePart::as_ident).map(normalized).unwrap_or_default()
+}
+
+/// Returns whether an aggregate function has this name.
+pub(crate) fn is_aggregate(name: &str) -> bool {
+    static NAMES: LazyLock<HashSet<String>> = LazyLock::new(|| {
+        let functions = SessionStateDefaults::default_aggregate_functions().into_iter();
+        functions.flat_map(|f| [&[f.name().to_owned()], f.aliases()].concat()).collect()
+    });
+    NAMES.contains(name)
+}
+
+/// Returns the expression of a select item, or `None` for a wildcard.
+pub(crate) fn value_of(item: &SelectItem) -> Option<&Expr> {
+    match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+        _ => None,
+    }
 }
 
 /// Counts the references in `tree` to each unqualified relation name.
@@ -55,9 +79,20 @@ pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     })
 }
 
+/// Builds an integer literal.
+pub(crate) fn number(value: usize) -> Expr {
+    Expr::value(Value::Number(value.to_string(), false))
+}
+
 /// Moves an expression out of its tree, and leaves NULL in its place.
 pub(crate) fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+/// Moves a query's body out of its tree, and leaves an empty `VALUES` in its place.
+pub(crate) fn take_body(body: &mut SetExpr) -> SetExpr {
+    let empty = Values { explicit_row: false, value_keyword: false, rows: Vec::new() };
+    std::mem::replace(body, SetExpr::Values(empty))
 }
 
 /// Builds `SELECT * FROM relation`.

@@ -1,10 +1,15 @@
-//! Rewrites the expressions of a plan node without renaming its output columns.
+//! Lists the columns of a plan node, and rewrites its expressions without renaming those columns.
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+
+/// Returns a reference to each column of `schema`.
+pub(crate) fn columns_of(schema: &DFSchema) -> Vec<Expr> {
+    schema.columns().into_iter().map(Expr::Column).collect()
+}
 
 /// Applies `rewrite` bottom-up to every expression of `node`. The second argument of `rewrite` is
 /// the schema that the expression reads. The node's output columns keep their names.

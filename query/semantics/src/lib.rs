@@ -23,6 +23,7 @@ mod conditionals;
 mod convert;
 mod date_trunc;
 mod expressions;
+mod intervals;
 mod joins;
 mod json;
 mod kernel;

@@ -23,6 +23,7 @@ use crate::patterns::LikeEscape;
 use crate::quantified::AnyElement;
 use crate::scope::{PlanScopes, PushBelowCalls, shown_cast};
 use crate::set_operations::CountDuplicates;
+use crate::subquery::KeepGroupsWhole;
 use crate::tuple_set::TupleIn;
 use crate::zone::DEFAULT_TIME_ZONE;
 
@@ -30,7 +31,7 @@ use crate::zone::DEFAULT_TIME_ZONE;
 /// before the corrections.
 pub fn state(
     config: SessionConfig,
-    rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>,
+    mut rules: Vec<Arc<dyn AnalyzerRule + Send + Sync>>,
 ) -> SessionStateBuilder {
     let config = config
         .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false)
@@ -39,7 +40,6 @@ pub fn state(
     let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(PlanOperands)];
     planners.extend(SessionStateDefaults::default_expr_planners());
 
-    let mut rules = rules;
     rules.push(Arc::new(CountDuplicates));
     rules.push(Arc::new(BeforeCoercion));
     rules.extend(Analyzer::new().rules);
@@ -48,8 +48,11 @@ pub fn state(
 
     let mut optimizer_rules = Vec::from_iter(Optimizer::new().rules.into_iter().map(amended));
     optimizer_rules.insert(0, Arc::new(AddFences));
-    let filters = optimizer_rules.iter().position(|rule| rule.name() == "push_down_filter");
+    let position = |name: &str| optimizer_rules.iter().position(|rule| rule.name() == name);
+    let [subqueries, filters] =
+        ["decorrelate_predicate_subquery", "push_down_filter"].map(position);
     optimizer_rules.insert(filters.map_or(1, |position| position + 1), Arc::new(PushBelowCalls));
+    optimizer_rules.insert(subqueries.unwrap_or(1), Arc::new(KeepGroupsWhole));
     optimizer_rules.push(Arc::new(RemoveFences));
 
     let physical_rules = PhysicalOptimizer::new().rules.into_iter().map(amended_physical).collect();

@@ -8,12 +8,14 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult};
-use datafusion::common::{Column, DFSchema, NullEquality, Result};
+use datafusion::common::{Column, NullEquality, Result};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
     Distinct, Expr, ExprFunctionExt, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Projection,
 };
 use datafusion::optimizer::AnalyzerRule;
+
+use crate::expressions::columns_of;
 
 const COPY_NUMBER_COLUMNS: [&str; 2] = ["$left_copy", "$right_copy"];
 
@@ -48,10 +50,8 @@ fn ignores_duplicates(join: &Join) -> bool {
 fn join_on_copy_numbers(
     Join { left, right, mut on, join_type, join_constraint, schema, null_equality, .. }: Join,
 ) -> Result<LogicalPlan> {
-    let columns =
-        |schema: &DFSchema| schema.columns().into_iter().map(Expr::Column).collect::<Vec<Expr>>();
     let side = |input: Arc<LogicalPlan>, name: &str| {
-        let number = row_number().partition_by(columns(input.schema())).build()?.alias(name);
+        let number = row_number().partition_by(columns_of(input.schema())).build()?.alias(name);
         LogicalPlanBuilder::from(input).window([number])?.build().map(Arc::new)
     };
     on.push(COPY_NUMBER_COLUMNS.map(|name| Expr::Column(Column::new_unqualified(name))).into());
@@ -65,6 +65,6 @@ fn join_on_copy_numbers(
         null_equality,
         false,
     )?;
-    Projection::try_new(columns(&schema), Arc::new(LogicalPlan::Join(join)))
+    Projection::try_new(columns_of(&schema), Arc::new(LogicalPlan::Join(join)))
         .map(LogicalPlan::Projection)
 }

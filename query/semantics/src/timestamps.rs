@@ -12,6 +12,8 @@ use datafusion::arrow::error::ArrowError;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
+pub(crate) const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
+
 /// Returns the number of nanoseconds in one `unit`.
 pub(crate) fn nanoseconds_in(unit: TimeUnit) -> i64 {
     match unit {

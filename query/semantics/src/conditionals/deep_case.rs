@@ -11,10 +11,10 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
-use datafusion::sql::sqlparser::ast::{self, Value, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, VisitorMut};
 
 use super::NATIVE_LEVELS;
-use crate::ast::{call, take};
+use crate::ast::{call, number, take};
 
 /// `deep_case(selector, result, …)`. The selector is the original `CASE` with each result replaced
 /// by its index, so the selector's type is cheap to find.
@@ -102,7 +102,6 @@ impl VisitorMut for MarkDeepCases {
         if let Some(enclosing) = self.inner_levels.last_mut() {
             *enclosing = (inner + 1).max(*enclosing);
         }
-        let number = |index: usize| ast::Expr::value(Value::Number(index.to_string(), false));
         // A stored expression has already been rewritten, and its selectors must stay as they are.
         let is_selector =
             conditions.iter().enumerate().all(|(index, branch)| branch.result == number(index))

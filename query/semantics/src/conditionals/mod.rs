@@ -30,7 +30,7 @@ pub(crate) struct FlattenConditionals;
 
 impl AnalyzerRule for FlattenConditionals {
     fn name(&self) -> &str {
-        "flatten_choices"
+        "flatten_conditionals"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {

@@ -31,6 +31,7 @@ pub(super) fn differs_from_arrow(source: &DataType, target: &DataType, zone: &Zo
         || (*source == UUID && target.is_string())
         || (source.is_floating() && target.is_decimal())
         || narrows_to_a_float(source, target)
+        || times::is_duration_to_interval(source, target)
         || times::differs_from_arrow(source, target, zone)
 }
 
@@ -58,6 +59,10 @@ pub(super) fn convert(values: &ArrayRef, target: &DataType, mode: Mode, zone: &Z
         }
         _ if target.is_floating() && (source.is_string() || narrows_to_a_float(source, target)) => {
             to_floats(values, target)
+        }
+        _ if times::is_duration_to_interval(source, target) => times::to_intervals(values),
+        _ if source.is_string() && matches!(target, DataType::Date32 | DataType::Date64) => {
+            times::parse_dates(values, target)
         }
         _ if target.is_integer() && mode == Mode::Assign => {
             rounded(values).and_then(|whole| cast(&whole, target))

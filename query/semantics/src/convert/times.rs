@@ -1,18 +1,25 @@
-//! Converts to and from timestamps in the session's zone. A value that cannot be converted becomes NULL.
+//! Converts dates, timestamps and durations, in the session's zone. A value that cannot be converted becomes NULL.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::compute::kernels::length::length;
+use datafusion::arrow::datatypes::{
+    DataType, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+};
 use datafusion::arrow::error::ArrowError;
 
 use super::Mode;
-use crate::timestamps::{clock_times, map_ticks, nanoseconds_in, retyped};
+use crate::timestamps::{NANOSECONDS_PER_DAY, clock_times, map_ticks, nanoseconds_in, retyped};
 use crate::zone::Zone;
 
 type Result<T> = std::result::Result<T, ArrowError>;
+
+/// The length of `2024-01-01 09:00`. The search for an offset skips this prefix, whose dashes and
+/// space would look like the start of one.
+const DATE_AND_TIME: usize = 16;
 
 /// Returns whether Arrow's cast would use the wrong zone. Arrow uses the zone in the column's type,
 /// or UTC if the type has none, while SQL uses the session's zone.
@@ -90,6 +97,38 @@ pub(super) fn convert(
     }
 }
 
+/// Converts text to the date that it is written with. Arrow would take the date in UTC of a time with an offset.
+pub(super) fn parse_dates(texts: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+    let lengths = cast(&length(texts)?, &DataType::Int64)?;
+    match lengths
+        .as_primitive::<Int64Type>()
+        .values()
+        .iter()
+        .any(|bytes| *bytes > DATE_AND_TIME as i64)
+    {
+        true => cast(&without_offsets(texts, Mode::Cast)?, target),
+        false => cast(texts, target),
+    }
+}
+
+pub(super) fn is_duration_to_interval(source: &DataType, target: &DataType) -> bool {
+    matches!(source, DataType::Duration(_))
+        && *target == DataType::Interval(IntervalUnit::MonthDayNano)
+}
+
+/// Splits each duration into days and the rest, as PostgreSQL does with the difference of two timestamps. Arrow would
+/// give an interval with no days.
+pub(super) fn to_intervals(durations: &ArrayRef) -> Result<ArrayRef> {
+    let DataType::Duration(unit) = *durations.data_type() else { return Ok(durations.clone()) };
+    let split = |ticks: i64| {
+        let nanoseconds = i128::from(ticks) * i128::from(nanoseconds_in(unit));
+        let days = (nanoseconds / NANOSECONDS_PER_DAY).try_into().ok()?;
+        Some(IntervalMonthDayNano::new(0, days, (nanoseconds % NANOSECONDS_PER_DAY) as i64))
+    };
+    let ticks = cast(durations, &DataType::Int64)?;
+    Ok(Arc::new(ticks.as_primitive::<Int64Type>().unary_opt::<_, IntervalMonthDayNanoType>(split)))
+}
+
 /// Returns a hint to append to the error for `text` that could not be cast to `target`.
 pub(super) fn advice(text: &str, target: &DataType) -> &'static str {
     let holds = |data_type: DataType| {
@@ -112,9 +151,6 @@ pub(super) fn advice(text: &str, target: &DataType) -> &'static str {
 /// offset of zero, because it cannot know whether the local time or the instant was meant. A
 /// rejected text becomes NULL.
 fn without_offsets(texts: &ArrayRef, mode: Mode) -> Result<ArrayRef> {
-    /// The length of `2024-01-01 09:00`. The search for an offset skips this prefix, whose dashes
-    /// and space would look like the start of one.
-    const DATE_AND_TIME: usize = 16;
     let clock = |text: &str| -> Option<String> {
         let rest = text.get(DATE_AND_TIME..).unwrap_or_default();
         let offset = rest.trim_start_matches(|letter: char| {

@@ -14,13 +14,13 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature,
 };
 
+use crate::timestamps::NANOSECONDS_PER_DAY;
+
 /// The maximum size of one value. A table has the same limit.
 const MAX_VALUE_BYTES: i128 = 1 << 30;
 /// The maximum size of a call's results for one batch, which is all that an Arrow array with 32-bit
 /// offsets can hold.
 const MAX_BATCH_BYTES: i128 = i32::MAX as i128;
-
-const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
 
 /// One number per row, or a single number that applies to every row. NULL is `None`.
 struct Numbers(Vec<Option<i128>>);

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 pub(crate) use self::plans::unify_plan;
-pub(crate) use self::ticks::nanoseconds;
+pub(crate) use self::ticks::{count_nanoseconds, nanoseconds};
 use crate::conditionals::DeepCase;
 use crate::convert::{Conversion, Mode, UUID};
 use crate::logical_time;

@@ -13,10 +13,9 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs};
 
 use crate::kernel::{Kernel, call, on_arrays, strict_result};
-use crate::timestamps::nanoseconds_in;
+use crate::timestamps::{NANOSECONDS_PER_DAY, nanoseconds_in};
 
 pub(super) const NANOSECONDS: DataType = DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0);
-const DAY: i128 = 86_400_000_000_000;
 
 /// Returns an expression for the nanoseconds since 1970 of a date or timestamp, or for the length
 /// of an interval. A month counts as 30 days, as in PostgreSQL.
@@ -30,7 +29,7 @@ struct Nanoseconds;
 /// Returns the nanoseconds per tick, for a type that is stored as one integer.
 fn step_of(data_type: &DataType) -> Option<i128> {
     match data_type {
-        DataType::Date32 => Some(DAY),
+        DataType::Date32 => Some(NANOSECONDS_PER_DAY),
         DataType::Date64 => Some(nanoseconds_in(TimeUnit::Millisecond).into()),
         DataType::Timestamp(unit, _) | DataType::Duration(unit) => {
             Some(nanoseconds_in(*unit).into())
@@ -39,9 +38,10 @@ fn step_of(data_type: &DataType) -> Option<i128> {
     }
 }
 
-fn count(values: &ArrayRef) -> Result<Decimal128Array> {
+/// Evaluates [`nanoseconds`] for an array.
+pub(crate) fn count_nanoseconds(values: &ArrayRef) -> Result<Decimal128Array> {
     if let DataType::Dictionary(_, plain) = values.data_type() {
-        return count(&cast(values, plain)?);
+        return count_nanoseconds(&cast(values, plain)?);
     }
     Ok(match step_of(values.data_type()) {
         Some(step) => cast(values, &DataType::Int64)?
@@ -50,7 +50,7 @@ fn count(values: &ArrayRef) -> Result<Decimal128Array> {
         None => cast(values, &DataType::Interval(IntervalUnit::MonthDayNano))?
             .as_primitive::<IntervalMonthDayNanoType>()
             .unary(|parts| {
-                (i128::from(parts.months) * 30 + i128::from(parts.days)) * DAY
+                (i128::from(parts.months) * 30 + i128::from(parts.days)) * NANOSECONDS_PER_DAY
                     + i128::from(parts.nanoseconds)
             }),
     })
@@ -66,7 +66,9 @@ impl Kernel for Nanoseconds {
     }
 
     fn invoke(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        on_arrays(&call.args, |values| Ok(Arc::new(count(&values[0])?.with_data_type(NANOSECONDS))))
+        on_arrays(&call.args, |values| {
+            Ok(Arc::new(count_nanoseconds(&values[0])?.with_data_type(NANOSECONDS)))
+        })
     }
 
     /// The range is empty if `result` falls between two values of the argument's type.

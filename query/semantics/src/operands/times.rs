@@ -5,7 +5,7 @@
 //! comparison never casts its operands to nanosecond timestamps, which cover only the years 1677 to
 //! 2262.
 
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::ScalarFunction;
@@ -47,7 +47,7 @@ pub(super) fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone)
         && types().all(is_interval_or_duration)
         && types().any(|span| *span != first || matches!(span, DataType::Interval(_)))
     {
-        return count_nanoseconds(&mut operands);
+        return compare_as_nanoseconds(&mut operands);
     }
     // DataFusion would take 20240101 for that many days since 1970.
     if types().any(is_date_or_timestamp) && types().any(DataType::is_integer) {
@@ -92,13 +92,13 @@ pub(super) fn unify(operands: &mut [Operand<'_>], purpose: Purpose, zone: &Zone)
         (one, other) => one == other,
     });
     if purpose == Purpose::Compare && !has_one_unit {
-        return count_nanoseconds(&mut operands);
+        return compare_as_nanoseconds(&mut operands);
     }
     let common = if has_one_unit { kept } else { common_timestamp(&operands) };
     operands.iter_mut().try_for_each(|operand| operand.convert(common.clone(), Mode::Exact, zone))
 }
 
-fn count_nanoseconds(operands: &mut [&mut Operand<'_>]) -> Result<()> {
+fn compare_as_nanoseconds(operands: &mut [&mut Operand<'_>]) -> Result<()> {
     operands
         .iter_mut()
         .try_for_each(|operand| operand.map(NANOSECONDS, |time| Ok(nanoseconds(time))))
@@ -169,10 +169,7 @@ pub(super) fn plan_arithmetic(operands: &mut [Operand<'_>]) -> Result<()> {
         }
         _ => {
             is_interval_or_duration(span.data_type())
-                && !matches!(
-                    span.data_type(),
-                    DataType::Interval(datafusion::arrow::datatypes::IntervalUnit::YearMonth)
-                )
+                && !matches!(span.data_type(), DataType::Interval(IntervalUnit::YearMonth))
         }
     };
     let needs_timestamp = operands.iter().any(has_time_of_day);
@@ -210,13 +207,33 @@ pub(super) fn prepare_call(
     zone: &Zone,
 ) -> Result<()> {
     if CALENDAR_FUNCTIONS.contains(&call.name()) {
-        let truncates = call.name() == "date_trunc";
+        let function = call.func.clone();
         let mut operands = Operand::all(&mut call.args, schema).unwrap_or_default();
-        // DataFusion would cast a date to nanoseconds.
-        for date in operands.iter_mut().filter(|operand| {
-            truncates && matches!(operand.data_type(), DataType::Date32 | DataType::Date64)
-        }) {
-            date.convert(DataType::Timestamp(TimeUnit::Microsecond, None), Mode::Cast, zone)?;
+        match (function.name(), &mut operands[..]) {
+            // DataFusion would cast a date to nanoseconds.
+            ("date_trunc", [_, date])
+                if matches!(date.data_type(), DataType::Date32 | DataType::Date64) =>
+            {
+                date.convert(DataType::Timestamp(TimeUnit::Microsecond, None), Mode::Cast, zone)?
+            }
+            // DataFusion would return the whole length in hours, and not the hours beyond the days.
+            ("date_part", [_, span]) if matches!(span.data_type(), DataType::Duration(_)) => {
+                span.convert(DataType::Interval(IntervalUnit::MonthDayNano), Mode::Cast, zone)?
+            }
+            // DataFusion would return PostgreSQL's pattern `YYYY-MM-DD` as it is.
+            ("to_char", [time, format])
+                if time.data_type().is_temporal()
+                    && !is_interval_or_duration(time.data_type())
+                    && let Some(text) =
+                        format.expr.as_literal().and_then(|text| text.try_as_str()?)
+                    && !text.is_empty()
+                    && !text.contains('%') =>
+            {
+                return plan_err!(
+                    "to_char takes a strftime format such as '%Y-%m-%d %H:%M', and '{text}' has no % field"
+                );
+            }
+            _ => {}
         }
         return operands.iter_mut().try_for_each(|operand| in_zone(operand, zone));
     }

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
 use super::select_list::{output_name, position};
-use crate::ast::{call, normalized, take};
+use crate::ast::{call, function_name, is_aggregate, normalized, take};
 
 const SHOWN_CAST: &str = "shown_cast";
 
@@ -28,7 +28,7 @@ pub(super) fn clash(select: &Select, order_by: &Option<OrderBy>, scope: Option<&
     let mut values = group_keys(select);
     let mut collect = |expr: &Expr| {
         if let Expr::Function(function) = expr
-            && (function.over.is_some() || is_aggregate(function))
+            && (function.over.is_some() || is_aggregate(&function_name(function)))
         {
             values.push(expr.clone());
         }
@@ -60,14 +60,6 @@ pub(super) fn show(select: &mut Select, order_by: &mut Option<OrderBy>) {
     let _ = visit_expressions_mut(select, wrap);
     let _ = visit_expressions_mut(order_by, wrap);
     select.selection = filter;
-}
-
-fn is_aggregate(function: &Function) -> bool {
-    let name = function.name.0.last().and_then(ObjectNamePart::as_ident).map(normalized);
-    datafusion::functions_aggregate::all_default_aggregate_functions().iter().any(|aggregate| {
-        name.as_ref()
-            .is_some_and(|name| aggregate.name() == name || aggregate.aliases().contains(name))
-    })
 }
 
 /// Returns the `GROUP BY` keys, with positions and aliases replaced by the selected expressions.

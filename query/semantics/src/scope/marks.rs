@@ -8,8 +8,8 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::planned::INTERNAL_QUOTE;
 use super::select_list::{grouping_keys, output_name, position};
-use super::{MergedColumns, cast_names, lateral_call, whole_rows};
-use crate::ast::{query_of, select_all};
+use super::{MergedColumns, cast_names, lateral_call, order_by, whole_rows};
+use crate::ast::{query_of, select_all, take_body};
 use crate::joins::{constraint, is_unnest};
 
 /// Marks the `SELECT`s in `tree` that the session from [`state`](crate::state) must rewrite during
@@ -50,13 +50,6 @@ impl Marker {
     }
 }
 
-fn take(body: &mut SetExpr) -> SetExpr {
-    std::mem::replace(
-        body,
-        SetExpr::Values(Values { explicit_row: false, value_keyword: false, rows: Vec::new() }),
-    )
-}
-
 impl VisitorMut for Marker {
     type Break = ();
 
@@ -67,7 +60,7 @@ impl VisitorMut for Marker {
                 let inner = Query {
                     order_by: query.order_by.take(),
                     limit_clause: query.limit_clause.take(),
-                    ..query_of(take(&mut query.body))
+                    ..query_of(take_body(&mut query.body))
                 };
                 *query.body = self.wrap(inner);
                 if let SetExpr::Select(outer) = &mut *query.body {
@@ -81,7 +74,7 @@ impl VisitorMut for Marker {
             if let SetExpr::Select(select) = operand
                 && needs_columns(select, &None)
             {
-                *operand = self.wrap(query_of(take(operand)));
+                *operand = self.wrap(query_of(take_body(operand)));
             } else if let SetExpr::SetOperation { left, right, .. } = operand {
                 operands.extend([&mut **left, &mut **right]);
             }
@@ -95,6 +88,7 @@ fn needs_columns(select: &mut Select, order_by: &Option<OrderBy>) -> bool {
         || grouping_keys(select).into_iter().any(|key| position(key).is_some())
         || may_repeat_a_name(&select.projection)
         || cast_names::clash(select, order_by, None)
+        || order_by::needs_columns(select, order_by)
         || whole_rows::are_in(select, order_by)
 }
 

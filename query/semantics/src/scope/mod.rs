@@ -11,6 +11,7 @@ mod from;
 mod lateral_call;
 mod marks;
 mod names;
+mod order_by;
 mod planned;
 mod sample;
 mod select_list;
@@ -82,8 +83,8 @@ fn plan_select(
     let from = std::mem::take(&mut select.from);
     let has_tables = !from.is_empty();
     let rows_of = whole_rows::replace(select, &mut query.order_by);
-    let scope = Scope::plan(from, merged, &rows_of, context)?;
-    select_list::rewrite(&mut query, &scope)?;
+    let mut scope = Scope::plan(from, merged, &rows_of, context)?;
+    select_list::rewrite(&mut query, &mut scope)?;
 
     let input = Planned::new(scope.plan.clone());
     if has_tables && let SetExpr::Select(select) = &mut *query.body {

@@ -7,12 +7,12 @@ use std::ops::ControlFlow;
 use datafusion::common::{Column, Result, plan_err};
 use datafusion::sql::sqlparser::ast::*;
 
-use super::cast_names;
 use super::from::Scope;
 use super::names::{self, Named};
-use crate::ast::{ident, normalized, take};
+use super::{cast_names, order_by};
+use crate::ast::{ident, normalized, take, value_of};
 
-pub(super) fn rewrite(query: &mut Query, scope: &Scope) -> Result<()> {
+pub(super) fn rewrite(query: &mut Query, scope: &mut Scope) -> Result<()> {
     let SetExpr::Select(select) = &mut *query.body else { return Ok(()) };
     let mut items = Vec::new();
     for item in std::mem::take(&mut select.projection) {
@@ -49,6 +49,9 @@ pub(super) fn rewrite(query: &mut Query, scope: &Scope) -> Result<()> {
         keys.iter_mut().for_each(|key| prefer_selected(&mut key.expr, &select.projection, scope));
     }
     number_repeats(&mut select.projection, scope);
+    if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
+        order_by::resolve(select, keys, scope);
+    }
     if cast_names::clash(select, &query.order_by, Some(scope)) {
         cast_names::show(select, &mut query.order_by);
     }
@@ -77,13 +80,6 @@ pub(super) fn position(key: &Expr) -> Option<usize> {
         return None;
     };
     digits.parse().ok()
-}
-
-fn value_of(item: &SelectItem) -> Option<&Expr> {
-    match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-        _ => None,
-    }
 }
 
 fn parts_of(name: &ObjectName) -> Vec<Ident> {

@@ -1,7 +1,8 @@
-//! Rewrites `LATERAL (… ORDER BY … LIMIT k)`, the first rows for each outer row, which DataFusion cannot run.
+//! Rewrites the lateral subqueries that DataFusion cannot run.
 //!
-//! The links to the outer row are lifted above the limit, which becomes a filter on `row_number()`, partitioned by the
-//! links' inner values. If a link is no equality, the subquery is first joined with its [domain](super::domain).
+//! In `LATERAL (… ORDER BY … LIMIT k)`, the [links](super::links) to the outer row are lifted above the limit. The limit
+//! becomes a filter on `row_number()`, partitioned by the links' inner values. If a link is no equality, the subquery is
+//! first joined with its [domain](super::domain). So is a subquery with `DISTINCT` or `GROUP BY` that has such a link.
 
 use std::sync::Arc;
 
@@ -10,17 +11,19 @@ use datafusion::common::{Column, Result};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{
-    BinaryExpr, Distinct, Expr, ExprFunctionExt, ExprSchemable, FetchType, Limit, LogicalPlan,
-    LogicalPlanBuilder, Operator, Projection, SkipType, Subquery, lit,
+    Distinct, Expr, ExprFunctionExt, ExprSchemable, FetchType, Limit, LogicalPlan,
+    LogicalPlanBuilder, Projection, SkipType, Subquery, lit,
 };
 
 use super::domain::{Domain, is_repeatable, outer_columns};
+use super::links::{equality, has_split_groups};
+use crate::expressions::columns_of;
 use crate::sorted_input::with_sort_keys;
 
 const RANK: &str = "$rank";
 
-/// Rewrites `node` if it is a join whose right side is a lateral subquery with a limit.
-pub(crate) fn rank_lateral_rows(node: LogicalPlan) -> Result<LogicalPlan> {
+/// Rewrites `node` if it is a join whose right side is such a lateral subquery.
+pub(crate) fn rewrite_lateral(node: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Join(mut join) = node else { return Ok(node) };
     if let Some(right) = rewrite(&join.right, &join.left, false)? {
         join.right = Arc::new(right);
@@ -28,7 +31,7 @@ pub(crate) fn rank_lateral_rows(node: LogicalPlan) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Join(join))
 }
 
-/// Descends to the limit of a lateral subquery. Returns `None` if there is none, or it cannot be rewritten.
+/// Descends to the limit or the grouping of a lateral subquery. Returns `None` if there is none, or it cannot be rewritten.
 fn rewrite(
     plan: &LogicalPlan,
     outer: &LogicalPlan,
@@ -43,11 +46,29 @@ fn rewrite(
         }
         LogicalPlan::Limit(limit) if is_inside => return rank(limit, outer),
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Projection(_) => plan.inputs()[0],
-        LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_) if is_inside => plan.inputs()[0],
+        LogicalPlan::Filter(_)
+        | LogicalPlan::Aggregate(_)
+        | LogicalPlan::Distinct(Distinct::All(_))
+            if is_inside =>
+        {
+            plan.inputs()[0]
+        }
         _ => return Ok(None),
     };
-    let Some(input) = rewrite(input, outer, is_inside)? else { return Ok(None) };
+    let Some(input) = rewrite(input, outer, is_inside)? else {
+        let needs_domain = is_inside && has_split_groups(plan);
+        return if needs_domain { group_by_domain(plan, outer) } else { Ok(None) };
+    };
     Ok(Some(plan.clone().map_children(|_| Ok(Transformed::yes(input.clone())))?.data))
+}
+
+/// Makes `groups`, an aggregate or a `DISTINCT`, group the rows of each outer row separately.
+fn group_by_domain(groups: &LogicalPlan, outer: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+    let Some(Lifted { plan, links, .. }) = lift_by_domain(groups, outer)? else { return Ok(None) };
+    let links = links.into_iter().map(|(name, outer)| Ok(named(&plan, &name)?.eq(outer)));
+    let links = conjunction(links.collect::<Result<Vec<Expr>>>()?).unwrap_or(lit(true));
+    let linked = LogicalPlanBuilder::from(plan).filter(links)?.build()?;
+    project(linked, columns_of(groups.schema()), &[]).map(Some)
 }
 
 fn rank(limit: &Limit, outer: &LogicalPlan) -> Result<Option<LogicalPlan>> {
@@ -56,24 +77,22 @@ fn rank(limit: &Limit, outer: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     else {
         return Ok(None);
     };
-    let Some(domain) =
-        conjunction(outer_references(&limit.input)).map(|all| Domain(outer_columns(&all)))
-    else {
+    if outer_references(&limit.input).is_empty() {
         return Ok(None);
-    };
+    }
     let (sorted, order) = with_sort_keys(&limit.input)?
         .unwrap_or_else(|| (LogicalPlan::clone(&limit.input), Vec::new()));
     let mut lifted = lift(&sorted, None)?;
-    if lifted.is_none()
-        && domain.0.iter().all(|(_, column)| outer.schema().has_column(column))
-        && is_repeatable(outer)?
-    {
-        lifted = lift(&sorted, Some((&domain, outer)))?;
+    if lifted.is_none() {
+        lifted = lift_by_domain(&sorted, outer)?;
     }
     let Some(Lifted { plan, links, .. }) = lifted else { return Ok(None) };
 
     let inner = links.iter().map(|(name, _)| named(&plan, name)).collect::<Result<Vec<Expr>>>()?;
-    let number = row_number().partition_by(inner.clone()).order_by(order).build()?.alias(RANK);
+    let number = row_number().partition_by(inner.clone());
+    // An empty order would give the window a `RANGE` frame, which needs a sort key.
+    let number = if order.is_empty() { number } else { number.order_by(order) };
+    let number = number.build()?.alias(RANK);
     let rank = Expr::Column(Column::new_unqualified(RANK));
     let last = fetch.map(|fetch| rank.clone().lt_eq(lit(skip.saturating_add(fetch) as u64)));
     let range = last.into_iter().chain((skip > 0).then(|| rank.gt(lit(skip as u64))));
@@ -81,7 +100,7 @@ fn rank(limit: &Limit, outer: &LogicalPlan) -> Result<Option<LogicalPlan>> {
     let ranked = LogicalPlanBuilder::from(plan)
         .window([number])?
         .filter(conjunction(range.chain(links)).unwrap_or(lit(true)))?;
-    project(ranked.build()?, columns(&limit.input), &[]).map(Some)
+    project(ranked.build()?, columns_of(limit.input.schema()), &[]).map(Some)
 }
 
 /// Returns the references in `plan` to rows outside it. Those that a lateral join inside it resolves do not count.
@@ -91,18 +110,26 @@ fn outer_references(plan: &LogicalPlan) -> Vec<Expr> {
         found.retain(|expr| !matches!(expr, Expr::OuterReferenceColumn(_, column) if matches!(plan, LogicalPlan::Join(_)) && input.schema().has_column(column)));
         found.extend(outer_references(input));
     }
-    let own = plan.expressions().into_iter().flat_map(|expr| outer_columns(&expr));
-    found.extend(own.map(|(field, column)| Expr::OuterReferenceColumn(field, column)));
+    let columns = plan.expressions().into_iter().flat_map(|expr| outer_columns(&expr));
+    found.extend(columns.map(|(field, column)| Expr::OuterReferenceColumn(field, column)));
     found
 }
 
 /// A plan without references to the outer row.
 struct Lifted {
     plan: LogicalPlan,
-    /// The names of the columns that were added to the plan's own.
+    /// The names of the columns that were added to the original plan's output.
     added: Vec<String>,
     /// The added columns that must equal an expression over the outer row.
     links: Vec<(String, Expr)>,
+}
+
+/// Calls [`lift`] with the domain of the outer columns that `plan` reads, if `outer` can supply that domain.
+fn lift_by_domain(plan: &LogicalPlan, outer: &LogicalPlan) -> Result<Option<Lifted>> {
+    let Some(references) = conjunction(outer_references(plan)) else { return Ok(None) };
+    let domain = Domain(outer_columns(&references));
+    let has_columns = domain.0.iter().all(|(_, column)| outer.schema().has_column(column));
+    if has_columns && is_repeatable(outer)? { lift(plan, Some((&domain, outer))) } else { Ok(None) }
 }
 
 /// Removes the outer references from `plan`, by way of a domain over the outer rows if that is given. Returns `None`
@@ -145,7 +172,7 @@ fn lift(plan: &LogicalPlan, domain: Option<(&Domain, &LogicalPlan)>) -> Result<O
             }
         }
         exprs = vec![conjunction(rest).unwrap_or(lit(true))];
-        input = project(input.clone(), [columns(&input), values].concat(), &[])?;
+        input = project(input.clone(), [columns_of(input.schema()), values].concat(), &[])?;
     }
     if exprs.iter().any(Expr::contains_outer) {
         return Ok(None);
@@ -185,22 +212,14 @@ fn lift(plan: &LogicalPlan, domain: Option<(&Domain, &LogicalPlan)>) -> Result<O
 ///
 /// Their types must be the same, or integers. Otherwise two inner values might equal one outer value.
 fn as_link<'a>(condition: &'a Expr, rows: &LogicalPlan) -> Option<(&'a Expr, &'a Expr)> {
-    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else {
-        return None;
-    };
-    let (inner, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
+    let (inner, outer) = equality(condition)?;
     let types = [inner.get_type(rows.schema()).ok()?, outer.get_type(rows.schema()).ok()?];
-    let is_link = outer.contains_outer() && !outer.any_column_refs() && !inner.contains_outer();
-    (is_link && (types[0] == types[1] || types.iter().all(|data_type| data_type.is_integer())))
+    (types[0] == types[1] || types.iter().all(|data_type| data_type.is_integer()))
         .then_some((inner, outer))
 }
 
 fn named(plan: &LogicalPlan, name: &str) -> Result<Expr> {
     Ok(Expr::Column(plan.schema().qualified_field_with_unqualified_name(name)?.into()))
-}
-
-fn columns(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
 }
 
 fn project(input: LogicalPlan, exprs: Vec<Expr>, more: &[Expr]) -> Result<LogicalPlan> {

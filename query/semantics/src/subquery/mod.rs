@@ -11,6 +11,7 @@
 
 mod domain;
 mod lateral;
+mod links;
 mod shield;
 
 use std::sync::Arc;
@@ -27,7 +28,8 @@ use datafusion::logical_expr::{
 };
 
 pub(crate) use self::domain::join_domains;
-pub(crate) use self::lateral::rank_lateral_rows;
+pub(crate) use self::lateral::rewrite_lateral;
+pub(crate) use self::links::KeepGroupsWhole;
 pub(crate) use self::shield::shielded;
 use crate::kernel::{Kernel, call, on_arrays};
 
@@ -143,6 +145,7 @@ fn single_row(expr: Expr) -> Result<Expr> {
             ..subquery.clone()
         }))
     };
+    let plan = below_renames(plan);
     let value = Expr::Column(plan.schema().columns().remove(0));
     match plan {
         LogicalPlan::Limit(limit)
@@ -175,6 +178,18 @@ fn single_row(expr: Expr) -> Result<Expr> {
         }
         _ => Ok(expr),
     }
+}
+
+/// Skips the projections that only pass on the one column of a limit, as those around a marked `SELECT` do.
+fn below_renames(plan: &LogicalPlan) -> &LogicalPlan {
+    if let LogicalPlan::Projection(list) = plan
+        && list.input.schema().fields().len() == 1
+        && matches!(list.expr[0].clone().unalias(), Expr::Column(_))
+        && let limit @ LogicalPlan::Limit(_) = below_renames(&list.input)
+    {
+        return limit;
+    }
+    plan
 }
 
 fn is_aggregated(plan: &LogicalPlan) -> bool {

@@ -1,7 +1,7 @@
 //! Hides the parts of a correlated `IN` subquery that do not depend on the outer row.
 //!
 //! DataFusion refuses a subquery in which one aggregate reads another that has no `GROUP BY`, even if the lower one is
-//! not correlated. It does not look into a nested subquery, so that aggregate is wrapped as one for a moment.
+//! not correlated. It does not look into a nested subquery, so that aggregate is wrapped as one while the rule runs.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ fn hide_in(mut expr: Expr) -> Result<Transformed<Expr>> {
         return Ok(Transformed::no(expr));
     }
     let hidden = LogicalPlan::clone(&subquery.subquery).transform_up(|node| {
-        Ok(match is_uncorrelated_total(&node) {
+        Ok(match is_uncorrelated_aggregate(&node) {
             true => {
                 let (subquery, outer_ref_columns, spans) =
                     (Arc::new(node), Vec::new(), Default::default());
@@ -51,14 +51,14 @@ fn hide_in(mut expr: Expr) -> Result<Transformed<Expr>> {
 
 fn reveal(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     Ok(match plan {
-        LogicalPlan::Subquery(hidden) if is_uncorrelated_total(&hidden.subquery) => {
+        LogicalPlan::Subquery(hidden) if is_uncorrelated_aggregate(&hidden.subquery) => {
             Transformed::yes(Arc::unwrap_or_clone(hidden.subquery))
         }
         other => Transformed::no(other),
     })
 }
 
-fn is_uncorrelated_total(plan: &LogicalPlan) -> bool {
+fn is_uncorrelated_aggregate(plan: &LogicalPlan) -> bool {
     matches!(plan, LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty())
         && plan.all_out_ref_exprs().is_empty()
 }

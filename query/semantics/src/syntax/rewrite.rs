@@ -9,7 +9,7 @@ use datafusion::arrow::compute::kernels::cast_utils::{
 use datafusion::sql::sqlparser::ast::*;
 
 use super::{tuples, volatile};
-use crate::ast::{call, chain, nested, take};
+use crate::ast::{call, chain, nested, number, take, take_body, value_of};
 use crate::json::rewrite_arrow;
 use crate::logical_time::LogicalTime;
 use crate::numbers::literals::keep_exact;
@@ -40,12 +40,15 @@ impl VisitorMut for Rewrite {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         balance_unions(&mut query.body);
+        if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
+            keys.iter_mut().for_each(|key| unwrap_key(&mut key.expr));
+        }
         if let Some(Fetch { quantity, .. }) = query.fetch.take() {
             let offset = match query.limit_clause.take() {
                 Some(LimitClause::LimitOffset { offset, .. }) => offset,
                 _ => None,
             };
-            let limit = quantity.or(Some(Expr::value(Value::Number("1".to_owned(), false))));
+            let limit = quantity.or(Some(number(1)));
             query.limit_clause =
                 Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
         }
@@ -66,6 +69,9 @@ impl VisitorMut for Rewrite {
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
         select.flavor = SelectFlavor::Standard;
+        if let Some(Distinct::On(keys)) = &mut select.distinct {
+            keys.iter_mut().for_each(unwrap_key);
+        }
         if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by
             && let Some(modifier) = modifiers.pop()
         {
@@ -120,6 +126,13 @@ impl VisitorMut for Rewrite {
     }
 }
 
+/// Removes the parentheses around a key. DataFusion would read `(1)` as a constant, and not as a position.
+fn unwrap_key(key: &mut Expr) {
+    while let Expr::Nested(inner) = key {
+        *key = take(inner);
+    }
+}
+
 /// Replaces each computed sort key of a `SELECT DISTINCT` with the position of the same expression in the select list.
 /// DataFusion would ask for the key's columns to be selected.
 fn sort_distinct_by_position(query: &mut Query) {
@@ -138,12 +151,9 @@ fn sort_distinct_by_position(query: &mut Query) {
         )
     }) {
         // After a `*`, the positions are not known yet.
-        let mut selected = select.projection.iter().map_while(|item| match item {
-            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-            _ => None,
-        });
+        let mut selected = select.projection.iter().map_while(value_of);
         if let Some(index) = selected.position(|expr| *expr == key.expr) {
-            key.expr = Expr::value(Value::Number((index + 1).to_string(), false));
+            key.expr = number(index + 1);
         }
     }
 }
@@ -300,9 +310,7 @@ fn balance_unions(whole: &mut SetExpr) {
     if count <= SHORT_CHAIN {
         return;
     }
-    let nothing =
-        SetExpr::Values(Values { explicit_row: false, value_keyword: false, rows: Vec::new() });
-    let (mut rest, mut parts) = (std::mem::replace(whole, nothing), Vec::new());
+    let (mut rest, mut parts) = (take_body(whole), Vec::new());
     loop {
         match rest {
             SetExpr::SetOperation { left, right, .. } if parts.len() + 1 < count => {

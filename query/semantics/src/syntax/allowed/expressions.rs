@@ -7,21 +7,11 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::sql::sqlparser::ast::*;
 
 use super::{ALLOWED, Verdict, queries, refuse, refuse_any};
+use crate::ast::{function_name, is_aggregate};
 
 /// The functions that obey `IGNORE NULLS`.
 const SKIP_NULLS: [&str; 6] =
     ["first_value", "last_value", "nth_value", "lag", "lead", "array_agg"];
-
-/// The names of the aggregate functions.
-static AGGREGATES: LazyLock<HashSet<String>> = LazyLock::new(|| {
-    let names = |function: &datafusion::logical_expr::AggregateUDF| {
-        [&[function.name().to_owned()], function.aliases()].concat()
-    };
-    SessionStateDefaults::default_aggregate_functions()
-        .iter()
-        .flat_map(|function| names(function))
-        .collect()
-});
 
 /// The names of the functions that exist only over a window.
 static WINDOW_FUNCTIONS: LazyLock<HashSet<String>> = LazyLock::new(|| {
@@ -180,15 +170,10 @@ fn call(function: &Function) -> Verdict {
         Some(WindowType::WindowSpec(spec)) => queries::window_spec(spec),
         Some(WindowType::NamedWindow(_)) | None => {}
     }
-    let name = name
-        .0
-        .last()
-        .and_then(ObjectNamePart::as_ident)
-        .map(crate::ast::normalized)
-        .unwrap_or_default();
+    let name = function_name(function);
     let is_window_function = WINDOW_FUNCTIONS.contains(&name);
     // With `OVER`, functions such as `first_value` are window functions, not aggregates.
-    let is_aggregate = AGGREGATES.contains(&name) && !(is_window_function && over.is_some());
+    let is_aggregate = is_aggregate(&name) && !(is_window_function && over.is_some());
     refuse_any(
         &place,
         [
