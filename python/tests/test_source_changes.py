@@ -169,18 +169,52 @@ def test_a_change_that_cannot_be_followed_stops_only_its_subsource(upstream, cha
     assert upstream.rows("SELECT id FROM t ORDER BY id") == upstream.run("SELECT id FROM t ORDER BY id")
 
 
-def test_partitions_filters_and_names(upstream):
+GENERATED = "CREATE TABLE t (id int NOT NULL, twice int GENERATED ALWAYS AS (n * 2) STORED, n int, PRIMARY KEY ({}))"
+
+
+def test_a_generated_column_is_followed_if_it_is_published(upstream):
+    is_published = upstream.version >= 18
+    publication = "FOR TABLE t" + " WITH (publish_generated_columns = stored)" * is_published
+    upstream.follow(f"{GENERATED.format('id')}; INSERT INTO t (id, n) VALUES (1, 1), (2, 2)", publication)
+    upstream.check("UPDATE t SET n = 5 WHERE id = 1; INSERT INTO t (id, n) VALUES (3, 3)")
+    columns = "*" if is_published else "id, n"
+    assert upstream.rows("SELECT * FROM t ORDER BY id") == upstream.run(f"SELECT {columns} FROM t ORDER BY id")
+
+
+def test_a_key_with_an_unpublished_column_identifies_no_row(upstream):
+    with pytest.raises(fragmenta.InvalidInputError, match="generated column 'twice'"):
+        upstream.follow(f"{GENERATED.format('id, twice')}; INSERT INTO t (id, n) VALUES (1, 1), (1, 2)")
+    if upstream.version < 18:
+        upstream.run("ALTER TABLE t REPLICA IDENTITY FULL; DROP PUBLICATION p")
+        upstream.follow()
+        upstream.check("DELETE FROM t WHERE n = 2")
+        upstream.db.sql("ALTER SOURCE s RESTART")
+        assert upstream.rows("SELECT * FROM t") == [(1, 1)]
+        upstream.run("ALTER TABLE t REPLICA IDENTITY DEFAULT")
+        assert "generated column 'twice'" in command("maintain", upstream.location).stderr
+
+
+def test_row_filters_column_lists_and_odd_names(upstream):
+    if upstream.version < 15:
+        pytest.skip("row filters and column lists need PostgreSQL 15")
     upstream.follow(
         """CREATE SCHEMA "Odd one"; CREATE TABLE "Odd one"."T'1" (id int PRIMARY KEY, shown text, hidden text);
-        INSERT INTO "Odd one"."T'1" VALUES (1, 'a', 'b'), (20, 'c', 'd');
-        CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED) PARTITION BY RANGE (id);
+        INSERT INTO "Odd one"."T'1" VALUES (1, 'a', 'b'), (20, 'c', 'd')""",
+        """FOR TABLE "Odd one"."T'1" (id, shown) WHERE (id < 10)""",
+        tables="""FOR TABLES ("Odd one"."T'1" AS shop.small)""",
+    )
+    upstream.check("""UPDATE "Odd one"."T'1" SET id = 21 - id + 1""")
+    assert upstream.rows("SELECT * FROM shop.small") == [(2, "c")]
+
+
+def test_a_partitioned_table_is_followed_through_its_root(upstream):
+    upstream.follow(
+        """CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED) PARTITION BY RANGE (id);
         CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10); INSERT INTO t VALUES (1), (2);
         CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (99)""",
-        """FOR TABLE t, "Odd one"."T'1" (id, shown) WHERE (id < 10) WITH (publish_via_partition_root)""",
-        tables="""FOR TABLES (t, "Odd one"."T'1" AS shop.small)""",
+        "FOR TABLE t WITH (publish_via_partition_root)",
     )
-    upstream.check("""UPDATE "Odd one"."T'1" SET id = 21 - id + 1; UPDATE t SET id = 12 WHERE id = 2""")
-    assert upstream.rows("SELECT * FROM shop.small") == [(2, "c")]
+    upstream.check("UPDATE t SET id = 12 WHERE id = 2")
     assert upstream.rows("SELECT * FROM t ORDER BY id") == [(1,), (12,)]
     upstream.check("ALTER TABLE t DETACH PARTITION low")
     assert upstream.rows("SELECT * FROM t") == [(12,)]

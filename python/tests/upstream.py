@@ -24,6 +24,7 @@ class Upstream:
         self.cluster, self.location, self.name = cluster, location, f"db{next(NUMBERS)}"
         with cluster.connect() as connection:
             connection.execute(f"CREATE DATABASE {self.name}")
+            self.version = connection.info.server_version // 10_000
         self.db = fragmenta.connect(location)
         self.define("pg")
 
@@ -95,10 +96,13 @@ def cluster():
     ]
     with postgres.cluster(port, *settings, "--extra_float_digits=1") as cluster, cluster.connect() as connection:
         password = PASSWORD.replace("'", "''")
-        connection.execute(f"CREATE ROLE follower LOGIN REPLICATION PASSWORD '{password}' IN ROLE pg_read_all_data")
+        connection.execute(f"CREATE ROLE follower LOGIN REPLICATION PASSWORD '{password}'")
         connection.execute(
             "ALTER ROLE follower SET datestyle = 'German'; ALTER ROLE follower SET extra_float_digits = -5"
         )
+        with cluster.connect("template1") as template:
+            template.execute("ALTER DEFAULT PRIVILEGES GRANT USAGE ON SCHEMAS TO follower")
+            template.execute("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO follower")
         yield cluster
 
 

@@ -16,7 +16,7 @@ use crate::pgoutput::Cell;
 use crate::types::Column;
 use crate::upstream;
 
-/// A table with fewer than this many rows for each one that is wanted is scanned, and not probed.
+/// Rows are looked up by a filter if the table has this many times more rows than are wanted. Otherwise it is scanned.
 const PROBE_RATIO: u64 = 32;
 
 /// Applies `rows`, whose stored identities have the columns at `identity`.
@@ -141,8 +141,9 @@ fn find(
 
 /// Returns a filter that passes every row with one of the identities in `values`. It tests the table's key if it has one.
 fn candidates(upstream: &upstream::Table, columns: &[Column], values: &[ArrayRef]) -> Predicate {
+    let key = upstream.published_key();
     let probes = columns.iter().zip(values).filter(|(column, _)| {
-        column.can_be_probed() && (upstream.key.is_empty() || upstream.key.contains(&column.name))
+        column.can_be_probed() && (key.is_empty() || key.contains(&column.name))
     });
     Predicate::all(probes.map(|(column, values)| {
         let present = (0..values.len()).filter(|row| values.is_valid(*row));

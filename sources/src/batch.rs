@@ -66,15 +66,15 @@ impl Batch {
         self.routes.contains_key(&oid)
     }
 
-    /// Prepares for changes that have the columns of `relation`. Returns the subsources that have other columns.
-    pub(crate) fn expect(&mut self, relation: &Relation) -> Result<Vec<ObjectId>> {
-        let mut misfits = Vec::new();
+    /// Prepares for changes that have the columns of `relation`. Returns the subsources whose columns differ.
+    pub(crate) fn set_relation(&mut self, relation: &Relation) -> Result<Vec<ObjectId>> {
+        let mut mismatched = Vec::new();
         for at in self.routes.get(&relation.oid).cloned().unwrap_or_default() {
             self.write(at)?;
             self.buffers[at] = Changes::new(relation, &self.subsources[at].upstream);
-            misfits.extend(self.buffers[at].is_none().then_some(self.subsources[at].id));
+            mismatched.extend(self.buffers[at].is_none().then_some(self.subsources[at].id));
         }
-        Ok(misfits)
+        Ok(mismatched)
     }
 
     /// Adds a change, whose message had `bytes` bytes.
@@ -82,7 +82,7 @@ impl Batch {
         let Some(route) = self.routes.get(&oid) else { return Ok(()) };
         let mut failures = Vec::new();
         for (at, change) in route.iter().zip(std::iter::repeat_n(change, route.len())) {
-            // The cells are held as the row, its identity and the key of a hash table, and then as arrays.
+            // A cell may be held three times: in the row, in its identity, and as a key of the hash table.
             self.buffered_bytes +=
                 3 * (bytes + size_of::<Cell>() * (self.subsources[*at].upstream.columns.len() + 2));
             let buffer = self.buffers[*at].as_mut().ok_or_else(|| {
@@ -105,7 +105,7 @@ impl Batch {
         Ok(())
     }
 
-    /// Runs `work` on a subsource and its table. If that fails for good, the subsource stops and takes no more changes.
+    /// Runs `work` on a subsource and its table. After a permanent error, the subsource stops.
     pub(crate) fn run(
         &mut self,
         at: usize,

@@ -6,7 +6,7 @@ use fragmenta::{Error, Result};
 use crate::pgoutput::{Cell, Change, Relation};
 use crate::upstream;
 
-/// What some changes do to one row.
+/// The net effect of the buffered changes on one row.
 pub(crate) struct ChangedRow {
     /// The identity of the stored row, or `None` if the row is new.
     pub(crate) stored: Option<Vec<Cell>>,
@@ -16,8 +16,8 @@ pub(crate) struct ChangedRow {
 
 /// The changes that arrive under one [`Relation`].
 pub(crate) struct Changes {
-    /// For each column of a message, whether the subsource has it. Those that it has are its first columns.
-    is_followed: Vec<bool>,
+    /// The number of columns in a message. They are the subsource's first columns.
+    column_count: usize,
     /// The subsource's columns that identify a row.
     pub(crate) identity: Vec<usize>,
     rows: Vec<ChangedRow>,
@@ -28,11 +28,10 @@ pub(crate) struct Changes {
 impl Changes {
     /// Returns `None` unless the columns of `relation` are those that `table` starts with.
     pub(crate) fn new(relation: &Relation, table: &upstream::Table) -> Option<Self> {
-        let is_followed = |(name, _): &(String, bool)| !table.generated.contains(name);
-        let columns = Vec::from_iter(relation.columns.iter().filter(|column| is_followed(column)));
+        let columns = &relation.columns;
         let names = table.columns.get(..columns.len())?.iter().map(|column| &column.name);
         names.eq(columns.iter().map(|(name, _)| name)).then(|| Self {
-            is_followed: relation.columns.iter().map(is_followed).collect(),
+            column_count: columns.len(),
             identity: (0..columns.len()).filter(|at| columns[*at].1).collect(),
             rows: Vec::new(),
             live: HashMap::default(),
@@ -43,17 +42,17 @@ impl Changes {
         let (at, cells) = match change {
             Change::Insert(new) => {
                 self.rows.push(ChangedRow { stored: None, cells: None });
-                (self.rows.len() - 1, self.followed(new)?)
+                (self.rows.len() - 1, self.checked(new)?)
             }
             Change::Delete(old) => {
-                let at = self.find(self.identify(&self.followed(old)?))?;
+                let at = self.find(self.identify(&self.checked(old)?))?;
                 self.rows[at].cells = None;
                 return Ok(());
             }
             Change::Update { old, new } => {
-                let mut cells = self.followed(new)?;
+                let mut cells = self.checked(new)?;
                 let identity = self.identify(
-                    old.map(|old| self.followed(old)).transpose()?.as_ref().unwrap_or(&cells),
+                    old.map(|old| self.checked(old)).transpose()?.as_ref().unwrap_or(&cells),
                 );
                 let at = self.find(identity.clone())?;
                 let earlier = self.rows[at].cells.take().into_iter().flatten().enumerate();
@@ -91,14 +90,12 @@ impl Changes {
         self.identity.iter().map(|column| cells[*column].clone()).collect()
     }
 
-    fn followed(&self, mut cells: Vec<Cell>) -> Result<Vec<Cell>> {
-        if cells.len() != self.is_followed.len() {
+    fn checked(&self, cells: Vec<Cell>) -> Result<Vec<Cell>> {
+        if cells.len() != self.column_count {
             return Err(Error::invalid(
                 "a row in the upstream log does not have its table's columns",
             ));
         }
-        let mut is_followed = self.is_followed.iter();
-        cells.retain(|_| is_followed.next() == Some(&true));
         Ok(cells)
     }
 }

@@ -79,7 +79,7 @@ impl Connection {
         })
     }
 
-    /// Whether nobody can listen in on the way to the server, or pose as it.
+    /// Whether the connection is safe from eavesdropping, and from a false server.
     pub(crate) fn is_private(&self) -> bool {
         self.ssl_mode == SslMode::VerifyFull || is_loopback(&self.host)
     }

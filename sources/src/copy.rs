@@ -38,13 +38,13 @@ pub(crate) fn copy(
 ) -> Result<()> {
     client.start(&upstream.select())?;
     let mut reader =
-        Reader { client, batch_bytes: table.database().memory().batch_bytes(), ending: None };
+        Reader { client, batch_bytes: table.database().memory().batch_bytes(), outcome: None };
     let written = write(&mut reader, subsource, table, upstream);
     // The connection serves the next table only after the last row of this one.
-    while reader.ending.is_none() {
+    while reader.outcome.is_none() {
         reader.next_rows();
     }
-    reader.ending.unwrap_or(Ok(()))?;
+    reader.outcome.unwrap_or(Ok(()))?;
     subsource.stop_on_failure(table, written)
 }
 
@@ -56,10 +56,10 @@ fn write(
 ) -> Result<()> {
     let is_first = subsource.awaits_first_copy();
     let can_merge = subsource.error.is_none()
-        && !upstream.key.is_empty()
-        && upstream.key == subsource.upstream.key;
+        && !upstream.published_key().is_empty()
+        && upstream.published_key() == subsource.upstream.published_key();
     subsource.describe(table, upstream)?;
-    let upstream::Table { columns, key, .. } = &subsource.upstream;
+    let (columns, key) = (&subsource.upstream.columns, subsource.upstream.published_key());
     let schema = Arc::new(Schema::new(fields(columns)));
     let mut count = 0;
     let batches = std::iter::from_fn(|| reader.next_rows()).map(|rows| {
@@ -71,7 +71,7 @@ fn write(
     });
     let rows = Rows::new(schema.clone(), batches);
     let key = Vec::from_iter(key.iter().map(String::as_str));
-    // A merge keeps the computed cells of the rows that are as they were.
+    // A merge keeps the computed cells of the rows that have not changed.
     match can_merge {
         true => {
             table.upsert(rows, &key, &WriteOptions::new().delete_missing(Predicate::all([])))?
@@ -90,18 +90,18 @@ fn write(
     Ok(())
 }
 
-/// Reads a query's rows in batches. It keeps a failure of the connection apart, since that must not stop a subsource.
+/// Reads a query's rows in batches. A connection's error is kept separately, because it must not stop the subsource.
 struct Reader<'a> {
     client: &'a mut Client,
     batch_bytes: usize,
     /// How the query has ended, once it has.
-    ending: Option<Result<()>>,
+    outcome: Option<Result<()>>,
 }
 
 impl Reader<'_> {
     fn next_rows(&mut self) -> Option<Vec<Row>> {
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        while self.ending.is_none() && bytes < self.batch_bytes {
+        while self.outcome.is_none() && bytes < self.batch_bytes {
             match self.client.next_row() {
                 Ok(Some(row)) => {
                     bytes += row
@@ -112,7 +112,7 @@ impl Reader<'_> {
                         .sum::<usize>();
                     rows.push(row);
                 }
-                ending => self.ending = Some(ending.map(drop)),
+                outcome => self.outcome = Some(outcome.map(drop)),
             }
         }
         (!rows.is_empty()).then_some(rows)

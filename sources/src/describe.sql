@@ -13,7 +13,10 @@ SELECT json_build_object(
       AND CASE c.relreplident WHEN 'i' THEN i.indisreplident WHEN 'n' THEN false ELSE i.indisprimary END
     ORDER BY array_position(i.indkey::int2[], a.attnum)),
   'columns', coalesce(published.columns, '[]'),
-  'generated', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''),
+  'generated', ARRAY(
+    SELECT attname FROM pg_attribute
+    WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped AND attname <> ALL (published.names)
+    ORDER BY attnum),
   'columns_ever', c.relnatts,
   'is_in_place', coalesce(to_regclass(format('%I.%I', n.nspname, c.relname))::oid = c.oid AND files.are_latest, false),
   'fingerprint', md5(concat_ws(' ', c.oid, p.xmin, files.ids, published.labels, $2,
@@ -35,6 +38,7 @@ LATERAL (
            'name', a.attname, 'declared', a.atttypid::int8, 'base', base.id::int8, 'modifier', base.modifier,
            'is_array', base.is_array,
            'is_prefilled', a.atthasmissing OR (c.relkind = 'p' AND a.atthasdef)) ORDER BY a.attnum) AS columns,
+         coalesce(array_agg(a.attname), '{}') AS names,
          string_agg((SELECT string_agg(enumlabel, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid = base.id), ' '
                     ORDER BY a.attnum) AS labels
   FROM pg_attribute a,
@@ -49,7 +53,9 @@ LATERAL (
       WHERE y.typtype = 'd' OR (y.typinput = 'array_in'::regproc AND y.typdelim = ',' AND a.attndims < 2 AND NOT is_array))
     SELECT * FROM step ORDER BY depth DESC LIMIT 1
   ) base
-  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped AND a.attgenerated = ''
+  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+    -- Version 15 lists generated columns in `attnames`, but does not send them.
+    AND (a.attgenerated = '' OR current_setting('server_version_num')::int >= 180000)
     AND coalesce(to_jsonb(t) -> 'attnames' ? a.attname::text, true)
 ) published
 WHERE t.pubname = $1

@@ -6,12 +6,11 @@ use fragmenta::sources::{Follower, Source};
 use fragmenta::{Database, Error, Result};
 
 use crate::client::Client;
-use crate::connection::Connection;
-use crate::session::{Carried, Session};
+use crate::session::{FollowerState, Session};
 use crate::subsource::Subsource;
 
-/// The pause after a conflict, and between two looks at a source that another process follows.
-const PAUSE: Duration = Duration::from_millis(100);
+/// The pause after a conflict, and between two checks of a source that another process follows.
+pub(crate) const PAUSE: Duration = Duration::from_millis(100);
 
 /// Follows sources for [`Database::maintenance`].
 #[derive(Clone, Copy, Debug)]
@@ -30,37 +29,35 @@ impl Follower for PostgresFollower {
 
 fn check_subsources(source: &Source) -> Result<()> {
     let subsources = Subsource::all_of(source)?;
-    let stopped = subsources.iter().filter_map(|subsource| {
-        Some(format!("subsource '{}' has stopped: {}", subsource.name, subsource.stop_reason()?))
-    });
-    let stopped = Vec::from_iter(stopped);
+    let stopped = Vec::from_iter(subsources.iter().filter_map(Subsource::stop_message));
     if stopped.is_empty() { Ok(()) } else { Err(Error::invalid(stopped.join("; "))) }
 }
 
 /// Follows the source `name`. With `is_once`, it returns when all that had committed upstream is stored, by this process
 /// or another. Returns whether this process has written a subsource.
 pub(crate) fn run(database: &Database, name: &str, is_once: bool) -> Result<bool> {
-    let (mut carried, mut goal) = (Carried::default(), None);
+    let (mut state, mut goal) = (FollowerState::default(), None);
     loop {
-        match attempt(database, name, is_once.then_some(&mut goal), &mut carried) {
-            Ok(()) => return Ok(carried.has_written),
+        match attempt(database, name, is_once.then_some(&mut goal), &mut state) {
+            Ok(()) => return Ok(state.has_written),
             Err(Error::Conflict { .. }) => std::thread::sleep(PAUSE),
             Err(Error::Cancelled) => return Err(Error::Cancelled),
             Err(error) => {
-                // The caller gets the error in any case.
-                record(database, name, &error).unwrap_or_default();
+                // The caller gets `error` even if it cannot be stored.
+                store_error(database, name, &error).unwrap_or_default();
                 return Err(error);
             }
         }
     }
 }
 
-/// Runs one session. A `goal` is set by the first attempt that reaches the server.
+/// Runs one session. `goal` is present if the caller only catches up. It holds the position to reach, which the first
+/// attempt that connects to the server sets.
 fn attempt(
     database: &Database,
     name: &str,
     goal: Option<&mut Option<u64>>,
-    carried: &mut Carried,
+    state: &mut FollowerState,
 ) -> Result<()> {
     let source = database.source(name)?;
     let slot = source.progress.slot;
@@ -69,10 +66,9 @@ fn attempt(
             "source '{name}' is paused, since this database is a backup. Run ALTER SOURCE {name} RESTART"
         )));
     }
-    let mut client =
-        Client::for_replication(&Connection::new(&source.connection.options)?, database.monitor())?;
+    let mut client = Client::for_replication(database, &source.connection)?;
     let goal = match goal {
-        Some(goal @ None) => Some(*goal.insert(client.goal()?)),
+        Some(goal @ None) => Some(*goal.insert(client.catch_up_position()?)),
         goal => goal.and_then(|goal| *goal),
     };
     loop {
@@ -81,7 +77,7 @@ fn attempt(
         if source.progress.slot != slot {
             return Err(Error::conflict("the source was replaced"));
         } else if has_lock {
-            return Session::start(database, client, source, carried)?.run(goal);
+            return Session::start(database, client, source, state)?.run(goal);
         } else if goal.is_some()
             && source.progress.position >= goal
             && !Subsource::all_of(&source)?.iter().any(Subsource::awaits_first_copy)
@@ -92,12 +88,12 @@ fn attempt(
     }
 }
 
-fn record(database: &Database, name: &str, error: &Error) -> Result<()> {
+fn store_error(database: &Database, name: &str, error: &Error) -> Result<()> {
     let mut source = database.source(name)?;
     let message = Some(error.to_string());
-    if std::mem::replace(&mut source.progress.error, message) == source.progress.error {
-        Ok(())
-    } else {
-        database.advance_source(&mut source)
+    if source.progress.error == message {
+        return Ok(());
     }
+    source.progress.error = message;
+    database.advance_source(&mut source)
 }

@@ -12,7 +12,6 @@ use fragmenta::{Database, Error, ObjectId, Result, Table};
 
 use crate::batch::Batch;
 use crate::client::Client;
-use crate::connection::Connection;
 use crate::pgoutput::{Event, Relation};
 use crate::start::{Copies, publication, start};
 use crate::stream::Stream;
@@ -22,27 +21,27 @@ use crate::upstream;
 /// The least time between two commits once the follower has caught up. Changes that come meanwhile share a commit.
 const SHORT_PAUSE: Duration = Duration::from_millis(200);
 
-/// The same while it is behind, and while only the position moves.
+/// The least time between two commits while the follower is behind, or while only its position changes.
 const LONG_PAUSE: Duration = Duration::from_secs(2);
 
-/// The time between two looks at the upstream catalog, and at the source's own definition.
+/// The time between two checks of the upstream catalog, and of the source's own definition.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 
-/// What lasts from one session to the next.
+/// The state that a follower keeps from one session to the next.
 #[derive(Default)]
-pub(crate) struct Carried {
-    /// The subsources whose columns in the stream were not what the catalog led to expect.
-    misfits: BTreeSet<ObjectId>,
+pub(crate) struct FollowerState {
+    /// The subsources whose columns in the stream differed from those in the catalog. They must be copied again.
+    mismatched: BTreeSet<ObjectId>,
     pub(crate) has_written: bool,
 }
 
 pub(crate) struct Session<'a> {
     database: &'a Database,
-    carried: &'a mut Carried,
+    state: &'a mut FollowerState,
     source: Source,
     stream: Stream,
     /// A second connection, for reading the catalog while the first one streams.
-    inspector: Client,
+    catalog_client: Client,
     batch: Batch,
     copies: Option<Copies>,
     /// Every transaction that committed before this position is stored or in the batch.
@@ -59,20 +58,19 @@ impl<'a> Session<'a> {
         database: &'a Database,
         mut client: Client,
         mut source: Source,
-        carried: &'a mut Carried,
+        state: &'a mut FollowerState,
     ) -> Result<Self> {
-        let inspector =
-            Client::for_queries(&Connection::new(&source.connection.options)?, database.monitor())?;
-        let (batch, copies) = start(database, &mut client, &mut source, &carried.misfits)?;
+        let catalog_client = Client::for_queries(database, &source.connection)?;
+        let (batch, copies) = start(database, &mut client, &mut source, &state.mismatched)?;
         let position = source.progress.position.unwrap_or_default();
         let stream = Stream::start(client, &source.progress.slot, publication(&source), position)?;
         let now = Instant::now();
         Ok(Self {
             database,
-            carried,
+            state,
             source,
             stream,
-            inspector,
+            catalog_client,
             batch,
             copies,
             position,
@@ -134,7 +132,7 @@ impl<'a> Session<'a> {
                             self.source.progress.current_at.max(Some(time));
                     }
                 }
-                Event::Relation(relation) => self.expect(relation)?,
+                Event::Relation(relation) => self.set_relation(relation)?,
                 Event::Change(oid, change) => self.batch.push(oid, change, bytes)?,
                 Event::Truncate(oids) => {
                     oids.into_iter().try_for_each(|oid| self.batch.truncate(oid))?
@@ -147,36 +145,38 @@ impl<'a> Session<'a> {
     /// Commits the copies, which the other subsources have now caught up with, and lets them take the stream's changes.
     fn finish_copies(&mut self) -> Result<()> {
         self.commit()?;
-        self.carried.misfits.clear();
+        self.state.mismatched.clear();
         let copied = self.copies.take().map(|copies| copies.subsources).unwrap_or_default();
         self.batch.route(&[]);
-        // The stream describes a table again before its first change under other columns, so a misfit here is harmless.
+        // The stream describes a table again before its first change under other columns, so a mismatch here is harmless.
         for relation in std::mem::take(&mut self.relations) {
             if copied.iter().any(|at| self.batch.subsources[*at].upstream.oid == relation.oid) {
-                self.batch.expect(&relation)?;
+                self.batch.set_relation(&relation)?;
             }
         }
         Ok(())
     }
 
-    fn expect(&mut self, relation: Relation) -> Result<()> {
+    /// Handles the stream's description of a table. Conflicts if the table is not as its subsources have recorded.
+    fn set_relation(&mut self, relation: Relation) -> Result<()> {
         match self.copies {
-            // The start has compared every table at the copies' position, which the stream has not reached.
+            // `start` has checked the catalog as of the copies' position, which the stream has not reached yet.
             Some(_) => self.relations.push(relation.clone()),
             None if self.batch.follows(relation.oid) => self.check_upstream(Some(relation.oid))?,
             None => {}
         }
-        let misfits = self.batch.expect(&relation)?;
-        if misfits.is_empty() {
+        let mismatched = self.batch.set_relation(&relation)?;
+        if mismatched.is_empty() {
             return Ok(());
         }
-        self.carried.misfits.extend(misfits);
+        self.state.mismatched.extend(mismatched);
         Err(Error::conflict("a table's columns were changed upstream"))
     }
 
     /// Conflicts if a followed table, or the one with `oid`, is not as its subsource has recorded.
     fn check_upstream(&mut self, oid: Option<u32>) -> Result<()> {
-        let published = upstream::describe(&mut self.inspector, publication(&self.source), oid)?;
+        let published =
+            upstream::describe(&mut self.catalog_client, publication(&self.source), oid)?;
         let mut followed = self.batch.subsources.iter().filter(|subsource| {
             subsource.error.is_none() && oid.is_none_or(|oid| oid == subsource.upstream.oid)
         });
@@ -193,14 +193,14 @@ impl<'a> Session<'a> {
     /// Conflicts if a statement has changed the source or its set of subsources.
     fn check_source(&self) -> Result<()> {
         let stored = self.database.source(&self.source.definition.object.name())?;
-        let state = |source: &Source| {
+        let identity = |source: &Source| {
             (
                 source.definition.id,
                 source.progress.revision,
                 Vec::from_iter(source.tables.iter().map(Table::object_id)),
             )
         };
-        if state(&stored) == state(&self.source) {
+        if identity(&stored) == identity(&self.source) {
             Ok(())
         } else {
             Err(Error::conflict("the source was changed"))
@@ -214,7 +214,7 @@ impl<'a> Session<'a> {
         let has_changes = !self.batch.is_empty();
         if has_changes || has_moved || had_error || self.copies.is_some() {
             self.batch.commit(&mut self.source)?;
-            self.carried.has_written |= has_changes;
+            self.state.has_written |= has_changes;
             self.committed = Instant::now();
             self.stream.confirm(self.position)?;
         }

@@ -78,7 +78,7 @@ impl Client {
         }
     }
 
-    /// Returns what tells this server's log from that of another, or of one that was restored to an earlier time.
+    /// Returns the server's system id and timeline. They change if the server is replaced, or restored to an earlier time.
     pub(crate) fn timeline(&mut self) -> Result<String> {
         Ok(self.query_one::<2>("IDENTIFY_SYSTEM")?.join("/"))
     }
@@ -93,7 +93,7 @@ impl Client {
     ///
     /// Only the flushed part of the log is streamed, and an asynchronous commit may lie beyond it. In that case an empty
     /// message is committed, which flushes the log.
-    pub(crate) fn goal(&mut self) -> Result<u64> {
+    pub(crate) fn catch_up_position(&mut self) -> Result<u64> {
         let [goal] = self.query_one(
             "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() \
              WHEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn() THEN pg_logical_emit_message(true, 'fragmenta', '') \
@@ -124,7 +124,7 @@ impl Client {
         Ok(match self.query(&query)?.pop() {
             None => Some("is missing"),
             Some([_, status]) if status == "lost" => {
-                Some("has lost part of the log to max_slot_wal_keep_size")
+                Some("was invalidated upstream, for example by max_slot_wal_keep_size")
             }
             Some([confirmed, _]) => (parse_position(&confirmed)? > position)
                 .then_some("is ahead of this database, since something else has read from it"),

@@ -10,9 +10,9 @@ use crate::client::Client;
 use crate::subsource::{Subsource, Verdict};
 use crate::{copy, slot, upstream};
 
-/// The tables that a batch holds as of a later position than the others.
+/// The subsources that were just copied, and so are at a later position than the others.
 ///
-/// The stream's changes before `position` are skipped for them, and the batch cannot commit until it has reached it.
+/// They skip the stream's changes before `position`. The batch cannot commit until the stream has reached `position`.
 pub(crate) struct Copies {
     pub(crate) position: u64,
     /// Their positions among the batch's subsources.
@@ -23,14 +23,14 @@ pub(crate) fn publication(source: &Source) -> &str {
     source.definition.options.get("publication").map_or("", String::as_str)
 }
 
-/// Returns a batch with whatever the subsources need before they can take more changes. `misfits` are copied in any case.
+/// Returns a batch with the copies and new columns that the subsources need. The `mismatched` subsources are always copied.
 ///
 /// If the source has no position, this creates its slot, and sets the position to that of the copies.
 pub(crate) fn start(
     database: &Database,
     client: &mut Client,
     source: &mut Source,
-    misfits: &BTreeSet<ObjectId>,
+    mismatched: &BTreeSet<ObjectId>,
 ) -> Result<(Batch, Option<Copies>)> {
     let mut batch = Batch::new(database, Subsource::all_of(source)?);
     let starts_over = source.progress.position.is_none();
@@ -38,10 +38,10 @@ pub(crate) fn start(
         .compare(published, starts_over)
     {
         _ if subsource.stop_reason().is_some() && !starts_over => Verdict::Unchanged,
-        Verdict::Unchanged if misfits.contains(&subsource.id) => {
+        Verdict::Unchanged if mismatched.contains(&subsource.id) => {
             Verdict::Copy(subsource.upstream.clone())
         }
-        Verdict::Describe(table) if misfits.contains(&subsource.id) => Verdict::Copy(table),
+        Verdict::Describe(table) if mismatched.contains(&subsource.id) => Verdict::Copy(table),
         verdict => verdict,
     };
     let publication = publication(source).to_owned();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fragmenta::sources::Source;
+use fragmenta::sources::{Follower, Source};
 use fragmenta::{Database, Entity, Error, Monitor, ObjectId, Result, TableName};
 use fragmenta_format::{Definition, Object};
 
@@ -60,8 +60,7 @@ impl Selection {
         connection: &Definition,
         publication: &str,
     ) -> Result<Vec<(TableName, upstream::Table)>> {
-        let mut client =
-            Client::for_replication(&Connection::new(&connection.options)?, database.monitor())?;
+        let mut client = Client::for_replication(database, connection)?;
         client.check_wal_level()?;
         let mut published = upstream::describe(&mut client, publication, None)?;
         for (table, name) in &self.text_columns {
@@ -133,7 +132,7 @@ pub fn create_source(
         source.progress.slot = slot::new_name()?;
         add_tables(database, source, &tables)
     })?;
-    // An undo that fails leaves the source with its error, where `SHOW SOURCES` and `DROP SOURCE` find it.
+    // If the drop fails too, the source stays with its error, so that `SHOW SOURCES` and `DROP SOURCE` find it.
     copy_first(database, name, &added).inspect_err(|_| {
         drop_source(&database.with_monitor(Monitor::new()), name, false, false).unwrap_or_default()
     })
@@ -144,7 +143,7 @@ pub fn add_subsources(database: &Database, name: &str, selection: &Selection) ->
     check_no_transaction(database)?;
     let source = database.source(name)?;
     let tables = selection.resolve(database, &source.connection, publication(&source))?;
-    let added = retrying(|| {
+    let added = retrying(database, || {
         database.as_follower().atomically("add_subsource", |database| {
             add_tables(database, database.source(name)?, &tables)
         })
@@ -197,7 +196,7 @@ fn copy_first(database: &Database, source: &str, added: &[ObjectId]) -> Result<(
 /// Gives a source a new slot, and copies its tables again. They keep their indexes, computed columns and views.
 pub fn restart_source(database: &Database, name: &str) -> Result<()> {
     check_no_transaction(database)?;
-    retrying(|| {
+    retrying(database, || {
         let mut source = database.source(name)?;
         if std::mem::take(&mut source.progress.is_paused) {
             source.progress.slot = slot::new_name()?;
@@ -205,7 +204,7 @@ pub fn restart_source(database: &Database, name: &str) -> Result<()> {
         source.progress.position = None;
         database.advance_source(&mut source)
     })?;
-    fragmenta::sources::Follower::catch_up(&follower::PostgresFollower, database, name).map(drop)
+    follower::PostgresFollower.catch_up(database, name).map(drop)
 }
 
 /// Drops a source, its subsources and, unless `keeps_slot`, its slot. With `cascade`, the views on them go too.
@@ -220,12 +219,11 @@ pub fn drop_source(database: &Database, name: &str, cascade: bool, keeps_slot: b
         }
         database.drop_object(&source.definition.object, false)
     };
-    // A trial that is rolled back keeps the slot from being dropped for a statement that then fails.
+    // Try the drop in a transaction that is rolled back, so that a statement which must fail keeps the slot.
     drop_all(&*database.begin()?)?;
     let Source { connection, progress, .. } = database.source(name)?;
     let take_slot = || {
-        let mut client =
-            Client::for_replication(&Connection::new(&connection.options)?, database.monitor())?;
+        let mut client = Client::for_replication(database, &connection)?;
         client.seize_lock(&progress.slot)?;
         client.drop_slot(&progress.slot).map(|()| client)
     };
@@ -236,7 +234,7 @@ pub fn drop_source(database: &Database, name: &str, cascade: bool, keeps_slot: b
             progress.slot
         )),
     })?;
-    retrying(|| database.atomically("drop_source", drop_all))
+    retrying(database, || database.atomically("drop_source", drop_all))
 }
 
 fn check_no_transaction(database: &Database) -> Result<()> {
@@ -249,11 +247,12 @@ fn check_no_transaction(database: &Database) -> Result<()> {
 }
 
 /// Runs `attempt` until it does not conflict with a follower's commit.
-fn retrying<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+fn retrying<T>(database: &Database, attempt: impl Fn() -> Result<T>) -> Result<T> {
     loop {
         match attempt() {
-            Err(Error::Conflict { .. }) => {}
+            Err(Error::Conflict { .. }) => std::thread::sleep(follower::PAUSE),
             outcome => return outcome,
         }
+        database.monitor().check()?;
     }
 }

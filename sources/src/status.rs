@@ -6,13 +6,12 @@ use fragmenta::sources::Source;
 use fragmenta::{Database, Result, TableName};
 
 use crate::client::Client;
-use crate::connection::Connection;
 use crate::slot::{show_position, unusable};
 use crate::start::publication;
 use crate::subsource::Subsource;
 
 /// How long the upstream database may take to say where its log ends.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The state of a source.
 #[derive(Clone, Debug)]
@@ -48,6 +47,8 @@ pub struct SubsourceStatus {
     pub upstream: String,
     /// `following`, `copying` or `stopped`.
     pub status: &'static str,
+    /// The generated columns that it lacks, because PostgreSQL does not publish them.
+    pub omitted_columns: Vec<String>,
     /// Why it has stopped.
     pub error: Option<String>,
 }
@@ -63,55 +64,53 @@ pub fn subsources(source: &Source) -> Result<Vec<SubsourceStatus>> {
         },
         error: subsource.stop_reason().map(str::to_owned),
         name: subsource.name,
+        omitted_columns: subsource.upstream.omitted,
     };
     Ok(Subsource::all_of(source)?.into_iter().map(describe).collect())
 }
 
 /// What the upstream database says about a source.
-struct Sighting {
+struct UpstreamState {
     end_of_log: u64,
     is_streaming: bool,
     has_slot: bool,
 }
 
-fn look(database: &Database, source: &Source) -> Result<Sighting> {
-    let mut client =
-        Client::for_queries(&Connection::new(&source.connection.options)?, database.monitor())?;
-    client.deadline = Some(Instant::now() + PATIENCE);
+fn ask_upstream(database: &Database, source: &Source) -> Result<UpstreamState> {
+    let mut client = Client::for_queries(database, &source.connection)?;
+    client.deadline = Some(Instant::now() + TIMEOUT);
     let is_active = client.is_slot_active(&source.progress.slot)?;
-    Ok(Sighting {
+    Ok(UpstreamState {
         end_of_log: client.end_of_log()?,
         is_streaming: is_active == Some(true),
         has_slot: is_active.is_some(),
     })
 }
 
-/// Returns the state of `source`. It asks the upstream database for the lag, and does without if that fails.
+/// Returns the state of `source`. If the upstream database does not answer, `lag_bytes` is `None`.
 pub fn status(database: &Database, source: &Source) -> Result<SourceStatus> {
     let (name, progress) = (source.definition.object.name(), &source.progress);
-    let sighting = (!progress.is_paused).then(|| look(database, source).ok()).flatten();
+    let upstream = (!progress.is_paused).then(|| ask_upstream(database, source).ok()).flatten();
     database.monitor().check()?;
-    let lag_bytes = sighting
+    let lag_bytes = upstream
         .as_ref()
         .zip(progress.position)
-        .map(|(seen, position)| seen.end_of_log.saturating_sub(position));
+        .map(|(state, position)| state.end_of_log.saturating_sub(position));
     let age = progress.current_at.map(|time| {
         Duration::from_micros(database.now().get().saturating_sub(time.get()).max(0) as u64)
     });
     let has_lost_slot =
-        progress.position.is_some() && sighting.as_ref().is_some_and(|seen| !seen.has_slot);
+        progress.position.is_some() && upstream.as_ref().is_some_and(|state| !state.has_slot);
     let error = has_lost_slot
         .then(|| unusable(&name, &progress.slot, "is missing").to_string())
         .or(progress.error.clone());
-    let stopped = subsources(source)?.into_iter().find_map(|subsource| {
-        Some(format!("subsource '{}' has stopped: {}", subsource.name, subsource.error?))
-    });
+    let stopped = Subsource::all_of(source)?.iter().find_map(Subsource::stop_message);
     Ok(SourceStatus {
-        status: match sighting {
+        status: match upstream {
             _ if progress.is_paused => "paused",
             _ if error.is_some() => "stalled",
             _ if progress.position.is_none() => "copying",
-            Some(Sighting { is_streaming: true, .. }) => "running",
+            Some(UpstreamState { is_streaming: true, .. }) => "running",
             _ => "idle",
         },
         name,

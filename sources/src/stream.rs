@@ -15,7 +15,7 @@ use crate::slot::show_position;
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 /// How long to wait for the server to end a stream.
-const LINGER: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Stream(Arc<Mutex<Link>>);
 
@@ -91,8 +91,8 @@ impl Stream {
     /// Ends the stream, and gives the server a moment to take the last confirmation and to release the slot.
     pub(crate) fn close(self) {
         let client = &mut self.link().client;
-        client.deadline = Some(Instant::now() + LINGER);
-        // All is stored, so a failure only leaves the slot behind until the next run.
+        client.deadline = Some(Instant::now() + CLOSE_TIMEOUT);
+        // Everything is stored, so after a failure the slot merely lags until the next run.
         let _ = client.send(|out| {
             frontend::copy_done(out);
             Ok(())
@@ -106,7 +106,7 @@ fn report_during_writes(link: &Weak<Mutex<Link>>) {
     loop {
         std::thread::sleep(REPORT_EVERY);
         let Some(link) = link.upgrade() else { return };
-        // The follower meets any failure at its next read.
+        // The follower gets the same error at its next read.
         let _ = link.try_lock().map(|mut link| link.report_if_due());
     }
 }

@@ -26,7 +26,7 @@ pub(crate) enum Verdict {
     Unchanged,
     /// Its rows are still right. It must record this new description, and add any new columns as NULL.
     Describe(upstream::Table),
-    /// Its rows may have changed without a trace in the stream.
+    /// Its rows may have changed in a way that the stream does not show.
     Copy(upstream::Table),
     Stop(String),
 }
@@ -76,6 +76,11 @@ impl Subsource {
         self.error.as_deref().filter(|_| !self.awaits_first_copy())
     }
 
+    /// Like [`stop_reason`](Self::stop_reason), but the message names the subsource.
+    pub(crate) fn stop_message(&self) -> Option<String> {
+        Some(format!("subsource '{}' has stopped: {}", self.name, self.stop_reason()?))
+    }
+
     /// Returns the subsource's table in a transaction.
     pub(crate) fn table(&self, transaction: &Database) -> Result<Table> {
         match transaction.table(&self.name) {
@@ -102,11 +107,15 @@ impl Subsource {
                 old.schema, old.name
             ));
         };
+        if let Err(error) = new.check_key_is_published() {
+            return Verdict::Stop(error.to_string());
+        }
+        // This field is not stored, so it must not count as a difference.
         new.is_in_place = old.is_in_place;
         for (at, then) in old.columns.iter().enumerate() {
             let Some(now) = new.columns.get_mut(at).filter(|now| now.name == then.name) else {
                 return Verdict::Stop(format!(
-                    "column '{}' was dropped or renamed upstream",
+                    "column '{}' was dropped or renamed upstream, or the publication now has other columns",
                     then.name
                 ));
             };
@@ -147,7 +156,7 @@ impl Subsource {
         Ok(())
     }
 
-    /// Stops the subsource if `outcome` is an error that another attempt would meet again. Other errors are returned.
+    /// Stops the subsource if `outcome` is an error that a retry would repeat. Other errors are returned.
     pub(crate) fn stop_on_failure(&mut self, table: &Table, outcome: Result<()>) -> Result<()> {
         match outcome {
             Err(

@@ -93,7 +93,7 @@ impl Column {
     fn parse(&self, values: &[Option<&Bytes>]) -> Result<ArrayRef> {
         let (kind, field) = (self.kind(), self.field());
         let parsed = Zone::named("UTC")
-            .and_then(|zone| decode(kind, false, values, &zone))
+            .and_then(|zone| decode(kind, false, values, &zone, TimeUnit::Microsecond))
             .map_err(|failure| Error::invalid(failure.message))?;
         if kind.scalar != Scalar::Numeric {
             return convert(&parsed, &field);

@@ -21,15 +21,16 @@ pub(crate) struct Table {
     /// The columns of its replica identity's index, or else of its primary key.
     pub(crate) key: Vec<String>,
     pub(crate) columns: Vec<Column>,
-    /// The generated columns, which are not followed.
-    pub(crate) generated: Vec<String>,
-    /// The number of columns that it has ever had.
+    /// The generated columns that are not published. PostgreSQL 18 is the first version that can publish one.
+    #[serde(rename = "generated")]
+    pub(crate) omitted: Vec<String>,
+    /// The number of its columns, including dropped ones.
     pub(crate) columns_ever: usize,
     /// Whether its name and its files are still those that the current snapshot shows.
     #[serde(default, skip_serializing)]
     pub(crate) is_in_place: bool,
-    /// Changes whenever rows may change without a trace in the stream: when the table is rewritten, gains or loses a
-    /// partition, or leaves the publication for a while, or when a label of an enum changes.
+    /// Changes whenever rows may change in a way that the stream does not show: when the table is rewritten, gains
+    /// or loses a partition, or leaves the publication for a while, or when an enum's label changes.
     pub(crate) fingerprint: String,
 }
 
@@ -54,7 +55,7 @@ impl Table {
     /// Fails unless the log will say which row each update and delete means.
     pub(crate) fn check_identity(&self) -> Result<()> {
         if self.logs_whole_rows || !self.key.is_empty() {
-            return Ok(());
+            return self.check_key_is_published();
         }
         let (schema, name) = (&self.schema, &self.name);
         Err(Error::invalid(format!(
@@ -62,6 +63,26 @@ impl Table {
              Give it a primary key, or run upstream: ALTER TABLE {} REPLICA IDENTITY FULL",
             self.quoted_name()
         )))
+    }
+
+    /// Fails if the log identifies rows by a key of which it omits a column. The other columns may match several rows.
+    pub(crate) fn check_key_is_published(&self) -> Result<()> {
+        match self.key.iter().find(|name| !self.logs_whole_rows && self.omitted.contains(name)) {
+            None => Ok(()),
+            Some(name) => Err(Error::invalid(format!(
+                "the key of table '{}.{}' has the generated column '{name}', which is not published. \
+                 Publish it, or before PostgreSQL 18 run upstream: ALTER TABLE {} REPLICA IDENTITY FULL",
+                self.schema,
+                self.name,
+                self.quoted_name()
+            ))),
+        }
+    }
+
+    /// Returns the columns of the key, or none if any of them is not published.
+    pub(crate) fn published_key(&self) -> &[String] {
+        let is_published = |name: &String| self.columns.iter().any(|column| column.name == *name);
+        if self.key.iter().all(is_published) { &self.key } else { &[] }
     }
 }
 

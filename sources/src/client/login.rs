@@ -3,19 +3,20 @@
 use std::time::Instant;
 
 use bytes::BytesMut;
-use fragmenta::{Error, Monitor, Result};
+use fragmenta::{Database, Error, Result};
+use fragmenta_format::Definition;
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::frontend;
 
-use super::socket::{PATIENCE, Socket, failed};
+use super::socket::{Socket, TIMEOUT, failed};
 use super::{Client, Message};
 use crate::connection::Connection;
 
 const OLDEST_VERSION: u32 = 13;
 
-/// They fix the text of values whatever the server's defaults are, and let a long copy run to its end. Without row
-/// security, a policy fails the copy where it would otherwise hide rows from it.
+/// The settings of every session. They make the text of values independent of the server's defaults, and let a long copy
+/// run to its end. With `row_security` off, a policy fails the copy instead of hiding rows from it.
 const SETTINGS: [(&str, &str); 13] = [
     ("application_name", "fragmenta"),
     ("client_encoding", "UTF8"),
@@ -34,23 +35,24 @@ const SETTINGS: [(&str, &str); 13] = [
 
 impl Client {
     /// Opens a session that can only run SQL.
-    pub(crate) fn for_queries(connection: &Connection, monitor: &Monitor) -> Result<Self> {
-        Self::connect(connection, monitor, "false")
+    pub(crate) fn for_queries(database: &Database, connection: &Definition) -> Result<Self> {
+        Self::connect(database, connection, "false")
     }
 
     /// Opens a session that can also create a slot, and stream from one.
-    pub(crate) fn for_replication(connection: &Connection, monitor: &Monitor) -> Result<Self> {
-        Self::connect(connection, monitor, "database")
+    pub(crate) fn for_replication(database: &Database, connection: &Definition) -> Result<Self> {
+        Self::connect(database, connection, "database")
     }
 
-    fn connect(connection: &Connection, monitor: &Monitor, replication: &str) -> Result<Self> {
+    fn connect(database: &Database, connection: &Definition, replication: &str) -> Result<Self> {
+        let connection = &Connection::new(&connection.options)?;
         let mut client = Self {
             connection: connection.clone(),
-            monitor: monitor.clone(),
+            monitor: database.monitor().clone(),
             version: 0,
             socket: Socket::open(connection).map_err(|cause| failed(connection, cause))?,
             input: BytesMut::new(),
-            deadline: Some(Instant::now() + PATIENCE),
+            deadline: Some(Instant::now() + TIMEOUT),
         };
         let login = [
             ("user", connection.user.as_str()),
@@ -61,11 +63,15 @@ impl Client {
         client.authenticate()?;
         while client.receive()?.kind != b'Z' {}
         let [version] = client.query_one("SHOW server_version_num")?;
-        client.version = version.parse::<u32>().map_err(|_| client.stranger())? / 10_000;
+        client.version = version.parse::<u32>().map_err(|_| client.not_postgres())? / 10_000;
         if client.version < OLDEST_VERSION {
             return Err(Error::unsupported(format!(
                 "a source on a version of PostgreSQL before {OLDEST_VERSION}"
             )));
+        }
+        // This setting would end a long copy too. Older versions refuse a login that names it.
+        if client.version >= 17 {
+            client.execute("SET transaction_timeout = 0")?;
         }
         client.deadline = None;
         Ok(client)
@@ -79,7 +85,7 @@ impl Client {
         loop {
             let Message { kind, body } = self.receive()?;
             let Some((method, data)) = body.split_first_chunk().filter(|_| kind == b'R') else {
-                return Err(self.stranger());
+                return Err(self.not_postgres());
             };
             match (u32::from_be_bytes(*method), &mut scram) {
                 (0, None) => return Ok(()),
@@ -120,7 +126,7 @@ impl Client {
                 }
                 _ => {
                     return Err(Error::unsupported(format!(
-                        "the way to log in that {} asks for",
+                        "the authentication method that {} asks for",
                         connection.address()
                     )));
                 }

@@ -1,7 +1,7 @@
 //! A client of PostgreSQL's protocol, with the simple queries that a replication connection allows.
 
+mod errors;
 mod login;
-mod refusal;
 mod socket;
 
 use std::time::Instant;
@@ -58,12 +58,12 @@ impl Client {
             if let [kind, a, b, c, d, ..] = self.input[..] {
                 let length = u32::from_be_bytes([a, b, c, d]) as usize;
                 if !(4..=1 << 30).contains(&length) {
-                    return Err(self.stranger());
+                    return Err(self.not_postgres());
                 } else if self.input.len() > length {
                     let mut body = self.input.split_to(length + 1).freeze();
                     body.advance(5);
                     match kind {
-                        b'E' => return Err(refusal::explain(&self.connection, &body)),
+                        b'E' => return Err(errors::explain(&self.connection, &body)),
                         b'N' => continue,
                         _ => return Ok(Some(Message { kind, body })),
                     }
@@ -89,7 +89,7 @@ impl Client {
         }
     }
 
-    fn stranger(&self) -> Error {
+    fn not_postgres(&self) -> Error {
         let Connection { host, port, .. } = &self.connection;
         Error::invalid(format!("the server at {host}:{port} does not answer as PostgreSQL does"))
     }
@@ -131,7 +131,7 @@ impl Client {
 
     /// Runs a query that has one row.
     pub(crate) fn query_one<const N: usize>(&mut self, sql: &str) -> Result<[String; N]> {
-        self.query(sql)?.pop().ok_or_else(|| self.stranger())
+        self.query(sql)?.pop().ok_or_else(|| self.not_postgres())
     }
 
     pub(crate) fn execute(&mut self, sql: &str) -> Result<()> {
@@ -141,7 +141,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // Without a goodbye, the server logs a lost connection. It is the same to us if that fails.
+        // Without `Terminate`, the server logs a lost connection. A failure to send it is harmless.
         let _ = self.socket.write(b"X\0\0\0\x04");
     }
 }

@@ -19,7 +19,7 @@ use socket2::{SockRef, TcpKeepalive};
 use crate::connection::{Connection, SslMode};
 
 /// How long the server may take to accept a connection, a login or a write.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 const READ_BYTES: usize = 128 << 10;
 
@@ -45,15 +45,15 @@ impl Socket {
     pub(super) fn open(connection: &Connection) -> io::Result<Self> {
         let mut tcp = Err(ErrorKind::NotFound.into());
         for address in (connection.host.as_str(), connection.port).to_socket_addrs()? {
-            tcp = tcp.or_else(|_: io::Error| TcpStream::connect_timeout(&address, PATIENCE));
+            tcp = tcp.or_else(|_: io::Error| TcpStream::connect_timeout(&address, TIMEOUT));
         }
         let mut tcp = tcp?;
         tcp.set_nodelay(true)?;
-        // A query may rightly be silent for hours, so it is the kernel that notices a server that has gone.
+        // A query may send nothing for hours, so a dead server is detected by TCP keepalives and not by a timeout.
         SockRef::from(&tcp)
-            .set_tcp_keepalive(&TcpKeepalive::new().with_time(PATIENCE).with_interval(PATIENCE))?;
-        tcp.set_write_timeout(Some(PATIENCE))?;
-        tcp.set_read_timeout(Some(PATIENCE))?;
+            .set_tcp_keepalive(&TcpKeepalive::new().with_time(TIMEOUT).with_interval(TIMEOUT))?;
+        tcp.set_write_timeout(Some(TIMEOUT))?;
+        tcp.set_read_timeout(Some(TIMEOUT))?;
         let tls = negotiate(&mut tcp, connection).map_err(|error| {
             if error.kind() == ErrorKind::WouldBlock { ErrorKind::TimedOut.into() } else { error }
         })?;
