@@ -1,9 +1,9 @@
 //! Describes the columns of a result to a client.
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 
-use crate::Type;
 use crate::error::{Failure, Result};
+use crate::{Type, time};
 
 /// Starts the part of a column's name that a client does not see.
 pub const HIDDEN_SUFFIX: char = '\0';
@@ -17,6 +17,8 @@ pub struct Column {
     pub kind: Type,
     /// The precision and the scale of a number, as PostgreSQL encodes them, or else −1.
     pub modifier: i32,
+    /// The unit that [`decode`](crate::decode) needs in order to keep every digit of a timestamp for this column.
+    pub unit: TimeUnit,
     /// Whether its values are sent in binary.
     pub is_binary: bool,
 }
@@ -35,6 +37,7 @@ impl Column {
             name: field.name().split(HIDDEN_SUFFIX).next().unwrap_or_default().to_owned(),
             kind: Type::of(field),
             modifier,
+            unit: time::unit_of(field.data_type()),
             is_binary: false,
         }
     }

@@ -5,21 +5,27 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::kernels::cast_utils::{parse_interval_month_day_nano, string_to_datetime};
 use arrow::datatypes::*;
+use chrono::{Timelike, Utc};
 use uuid::Uuid;
 
 use crate::encode::strict_cast;
 use crate::error::{Failure, Result};
 use crate::fields::Fields;
-use crate::time::{EPOCH_DAYS, EPOCH_MICROS, Zone};
+use crate::time::{EPOCH_DAYS, EPOCH_MICROS, Zone, out_of_range};
 use crate::{Scalar, Type, numeric};
 
 /// A value as it was sent, or NULL.
 type Sent = Option<Vec<u8>>;
 
-/// Reads one parameter. A number gets as many digits as it was written with.
+/// Reads one parameter. A number or a timestamp gets as many digits as it was written with.
 pub fn parameter(kind: Type, is_binary: bool, value: Sent, zone: &Zone) -> Result<ArrayRef> {
-    let values = decode(kind, is_binary, &[value], zone)?;
+    let is_nanos = |text: &[u8]| text[0] == b'.' && text[1..].iter().all(u8::is_ascii_digit);
+    let has_nanos = matches!(kind.scalar, Scalar::Timestamp | Scalar::TimestampTz)
+        && value.as_ref().is_some_and(|text| text.windows(8).any(is_nanos));
+    let unit = if has_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+    let values = decode(kind, is_binary, &[value], zone, unit)?;
     if kind.scalar != Scalar::Numeric {
         return Ok(values);
     }
@@ -44,17 +50,20 @@ pub fn parameter(kind: Type, is_binary: bool, value: Sent, zone: &Zone) -> Resul
     strict_cast(&values, &if kind.is_array { DataType::new_list(decimal, true) } else { decimal })
 }
 
-/// Reads some values of one type. A `numeric` stays text, for the column that it goes into to convert.
+/// Reads values of one type. A `numeric` stays text, which the caller converts to its column's precision.
+///
+/// A timestamp in text is rounded to `unit`, which is microseconds or nanoseconds.
 pub fn decode(
     kind: Type,
     is_binary: bool,
     values: &[Option<impl AsRef<[u8]>>],
     zone: &Zone,
+    unit: TimeUnit,
 ) -> Result<ArrayRef> {
     let values = Vec::from_iter(values.iter().map(|value| value.as_ref().map(AsRef::as_ref)));
-    let reader = Reader { kind, is_binary, values: &values };
+    let reader = Reader { kind, is_binary, zone, unit, values: &values };
     if !kind.is_array {
-        return if is_binary { reader.binary(zone) } else { reader.text(zone) };
+        return if is_binary { reader.binary() } else { reader.text() };
     }
     let arrays: Vec<_> = reader.each(|bytes| {
         if is_binary { binary_items(bytes, kind.scalar) } else { text_items(bytes) }
@@ -67,6 +76,7 @@ pub fn decode(
         is_binary,
         &Vec::from_iter(arrays.into_iter().flatten().flatten()),
         zone,
+        unit,
     )?;
     let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
     Ok(Arc::new(ListArray::try_new(item, offsets, items, Some(nulls))?))
@@ -75,6 +85,8 @@ pub fn decode(
 struct Reader<'a> {
     kind: Type,
     is_binary: bool,
+    zone: &'a Zone,
+    unit: TimeUnit,
     values: &'a [Option<&'a [u8]>],
 }
 
@@ -117,17 +129,33 @@ impl<'a> Reader<'a> {
         Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16)?))
     }
 
-    fn text(&self, zone: &Zone) -> Result<ArrayRef> {
-        fn trimmed(bytes: &[u8]) -> Option<&str> {
-            str::from_utf8(bytes).ok().map(str::trim)
-        }
+    /// Reads timestamps from text. With a `zone`, they are instants, and one without an offset is in that zone.
+    fn timestamps(&self, zone: Option<&Zone>) -> Result<ArrayRef> {
+        let texts: Vec<Option<&str>> = self.each(trimmed)?;
+        let count = |text: &str| {
+            let time = match zone {
+                Some(zone) => string_to_datetime(&zone.rules, text).map(|time| time.to_utc()),
+                None => string_to_datetime(&Utc, without_zone(text)),
+            };
+            let time = time.map_err(|error| Failure { code: "22007", ..error.into() })?;
+            match self.unit {
+                TimeUnit::Nanosecond => time.timestamp_nanos_opt().ok_or_else(out_of_range),
+                _ => Ok(time.timestamp_micros() + i64::from(time.nanosecond() % 1000 >= 500)),
+            }
+        };
+        let counts = texts.into_iter().map(|text| text.map(count).transpose());
+        let to = DataType::Timestamp(self.unit, zone.map(|zone| zone.name.clone()));
+        strict_cast(&counts.collect::<Result<Int64Array>>()?, &to)
+    }
+
+    fn text(&self) -> Result<ArrayRef> {
         fn parsed<T: FromStr>(bytes: &[u8]) -> Option<T> {
             trimmed(bytes)?.parse().ok()
         }
-        // A number that is too large would be read as infinite.
+        // Rust parses a number that is too large as infinite, so only the words for infinity may give that.
         let is_spelled_out = |bytes: &[u8]| !bytes.iter().any(u8::is_ascii_digit);
-        let temporal = |to: DataType, read: fn(&str) -> &str| {
-            let texts: StringArray = self.each(|bytes| trimmed(bytes).map(read))?;
+        let temporal = |to: DataType| {
+            let texts: StringArray = self.each(|bytes| trimmed(bytes).map(without_zone))?;
             strict_cast(&texts, &to).map_err(|failure| Failure { code: "22007", ..failure })
         };
         match self.kind.scalar {
@@ -155,22 +183,17 @@ impl<'a> Reader<'a> {
             }
             Scalar::Bytea => self.array::<_, BinaryArray>(bytea),
             Scalar::Uuid => self.uuids(|bytes| Uuid::try_parse_ascii(bytes.trim_ascii()).ok()),
-            Scalar::Date => temporal(DataType::Date32, without_zone),
-            Scalar::Time => temporal(DataType::Time64(TimeUnit::Microsecond), without_zone),
-            Scalar::Timestamp => {
-                temporal(DataType::Timestamp(TimeUnit::Microsecond, None), without_zone)
-            }
-            Scalar::TimestampTz => temporal(
-                DataType::Timestamp(TimeUnit::Microsecond, Some(zone.name.clone())),
-                |text| text,
-            ),
+            Scalar::Date => temporal(DataType::Date32),
+            Scalar::Time => temporal(DataType::Time64(TimeUnit::Nanosecond)),
+            Scalar::Timestamp => self.timestamps(None),
+            Scalar::TimestampTz => self.timestamps(Some(self.zone)),
             Scalar::Interval => {
                 self.array::<_, IntervalMonthDayNanoArray>(|bytes| interval(trimmed(bytes)?))
             }
         }
     }
 
-    fn binary(&self, zone: &Zone) -> Result<ArrayRef> {
+    fn binary(&self) -> Result<ArrayRef> {
         let int32 = |bytes: &[u8]| Some(i32::from_be_bytes(bytes.try_into().ok()?));
         let int64 = |bytes: &[u8]| Some(i64::from_be_bytes(bytes.try_into().ok()?));
         // The extremes are PostgreSQL's infinities, which Arrow does not have.
@@ -192,7 +215,7 @@ impl<'a> Reader<'a> {
             Scalar::Float8 => self
                 .array::<_, Float64Array>(|bytes| Some(f64::from_be_bytes(bytes.try_into().ok()?))),
             Scalar::Numeric => self.array::<_, StringArray>(numeric::read_binary),
-            Scalar::Text | Scalar::Varchar | Scalar::Json => self.text(zone),
+            Scalar::Text | Scalar::Varchar | Scalar::Json => self.text(),
             Scalar::Bytea => self.array::<_, BinaryArray>(Some),
             Scalar::Uuid => self.uuids(|bytes| Uuid::from_slice(bytes).ok()),
             Scalar::Date => self.array::<_, Date32Array>(|bytes| {
@@ -204,7 +227,7 @@ impl<'a> Reader<'a> {
             Scalar::Timestamp => self.array::<_, TimestampMicrosecondArray>(instant),
             Scalar::TimestampTz => Ok(Arc::new(
                 self.each::<_, TimestampMicrosecondArray>(instant)?
-                    .with_timezone(zone.name.clone()),
+                    .with_timezone(self.zone.name.clone()),
             )),
             Scalar::Interval => self.array::<_, IntervalMonthDayNanoArray>(|bytes| {
                 let mut fields = Fields::new(bytes);
@@ -220,12 +243,21 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Removes an offset from the end of a date or a time. PostgreSQL ignores it, and the JDBC driver always sends one.
+fn trimmed(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(bytes).ok().map(str::trim)
+}
+
+/// Removes a time zone from the end of a date or a time. PostgreSQL ignores it, and the JDBC driver always sends one.
+///
+/// Any other ending, such as `+00 BC`, stays, so that the parser refuses it.
 fn without_zone(text: &str) -> &str {
-    let after_date = text.find([' ', ':', 'T']).unwrap_or(text.len());
-    text[after_date..]
-        .find(['+', '-', 'Z'])
-        .map_or(text, |offset| text[..after_date + offset].trim_end())
+    let after_date = text.find([' ', ':', 'T']).map_or(text.len(), |separator| separator + 1);
+    let starts_zone = |letter: char| letter.is_ascii_alphabetic() || matches!(letter, '+' | '-');
+    let Some(start) = text[after_date..].find(starts_zone) else { return text };
+    let (local, zone) = text.split_at(after_date + start);
+    let is_offset = zone[1..].bytes().all(|byte| byte.is_ascii_digit() || byte == b':')
+        && zone.starts_with(['+', '-', 'Z', 'z']);
+    if is_offset || Zone::named(zone).is_ok() { local.trim_end() } else { text }
 }
 
 /// Reads an interval such as `1 year 2 mons -3 days 04:05:06.7`.
@@ -240,7 +272,7 @@ fn interval(text: &str) -> Option<IntervalMonthDayNano> {
             _ => word.trim_start_matches('+').to_owned(),
         };
     let words = Vec::from_iter(text.split_whitespace().map(spelled));
-    arrow::compute::kernels::cast_utils::parse_interval_month_day_nano(&words.join(" ")).ok()
+    parse_interval_month_day_nano(&words.join(" ")).ok()
 }
 
 /// Reads `\x` and hex digits, or else bytes in which a backslash starts three octal digits or another backslash.

@@ -3,17 +3,17 @@
 use std::fmt::{Display, LowerExp};
 use std::io::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeStringArray};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
-use arrow::json::writer::{EncoderOptions, make_encoder};
 use uuid::Uuid;
 
 use crate::error::{Failure, INTERNAL, Result};
 use crate::time::{self, EPOCH_DAYS, EPOCH_MICROS, Zone, out_of_range};
-use crate::{Column, Scalar, Type, numeric};
+use crate::{Column, Scalar, Type, json, numeric};
 
 /// One column of a batch, converted to the layout that its PostgreSQL type is written from.
 pub struct Cells {
@@ -21,11 +21,11 @@ pub struct Cells {
     is_binary: bool,
     /// The scalars, or the items of all the arrays.
     values: ArrayRef,
-    /// For arrays, where the items of each are. Only the nulls of the array matter.
+    /// For a column of arrays: each array's range of `values`, and the original column, which says which arrays are NULL.
     arrays: Option<(OffsetBuffer<i64>, ArrayRef)>,
     zone: Zone,
-    /// Whether a time has nanoseconds, which PostgreSQL's types do not.
-    pub loses_nanoseconds: bool,
+    /// Whether times and timestamps count nanoseconds. Otherwise they count microseconds.
+    is_in_nanos: bool,
 }
 
 pub(crate) fn strict_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
@@ -53,21 +53,40 @@ impl Cells {
             let (_, offsets, items, _) = lists.as_list::<i64>().clone().into_parts();
             (values, arrays) = (items, Some((offsets, lists)));
         }
-        let loses_nanoseconds = has_nanoseconds(&values)?;
-        let values = layout(scalar, values)?;
+        let unit = time::unit_of(values.data_type());
+        let values = normalized(scalar, values, unit)?;
         Ok(Self {
             scalar,
             is_binary: column.is_binary,
             values,
             arrays,
             zone: zone.clone(),
-            loses_nanoseconds,
+            is_in_nanos: unit == TimeUnit::Nanosecond && scalar != Scalar::Json,
         })
     }
 
     /// Whether the value in `row` is NULL.
     pub fn is_null(&self, row: usize) -> bool {
         self.arrays.as_ref().map_or(&self.values, |(_, arrays)| arrays).is_null(row)
+    }
+
+    /// Fails if the value in `row` has nanoseconds. Its text has them all, but a driver may misread more than six
+    /// digits. Writing it in binary always fails.
+    pub fn check_microseconds(&self, row: usize) -> Result<()> {
+        if !(self.is_in_nanos || self.scalar == Scalar::Interval) || self.is_null(row) {
+            return Ok(());
+        }
+        let items = match &self.arrays {
+            Some((offsets, _)) => offsets[row] as usize..offsets[row + 1] as usize,
+            None => row..row + 1,
+        };
+        items.filter(|at| self.values.is_valid(*at)).try_for_each(|at| {
+            let nanos = match self.scalar {
+                Scalar::Interval => self.value::<IntervalMonthDayNanoType>(at).nanoseconds,
+                _ => self.value::<Int64Type>(at),
+            };
+            exact_micros(nanos).map(drop)
+        })
     }
 
     /// Appends the number of `columns`, and then each one's value after its length.
@@ -134,8 +153,20 @@ impl Cells {
         self.values.as_binary::<i64>().value(at)
     }
 
+    /// Splits a time or a timestamp into seconds and nanoseconds.
+    fn seconds(&self, at: usize) -> (i64, u32) {
+        let (per_second, to_nanos) =
+            if self.is_in_nanos { (1_000_000_000, 1) } else { (1_000_000, 1000) };
+        let time = self.value::<Int64Type>(at);
+        (time.div_euclid(per_second), time.rem_euclid(per_second) as u32 * to_nanos)
+    }
+
+    fn micros(&self, at: usize) -> Result<i64> {
+        let time = self.value::<Int64Type>(at);
+        if self.is_in_nanos { exact_micros(time) } else { Ok(time) }
+    }
+
     fn text(&self, at: usize, out: &mut Vec<u8>) -> Result<()> {
-        let micros = || self.value::<Int64Type>(at);
         let written = match self.scalar {
             Scalar::Bool => {
                 out.write_all(if self.values.as_boolean().value(at) { b"t" } else { b"f" })
@@ -156,9 +187,15 @@ impl Cells {
                 Uuid::from_slice(self.bytes(at)).map_err(|error| Failure::new(INTERNAL, error))?
             ),
             Scalar::Date => write!(out, "{}", time::date(self.value::<Date32Type>(at))?),
-            Scalar::Time => write!(out, "{}", time::clock(micros().unsigned_abs())),
-            Scalar::Timestamp => write!(out, "{}", time::timestamp(micros(), None)?),
-            Scalar::TimestampTz => write!(out, "{}", time::timestamp(micros(), Some(&self.zone))?),
+            Scalar::Time => {
+                let (seconds, nanos) = self.seconds(at);
+                write!(out, "{}", time::clock(Duration::new(seconds.unsigned_abs(), nanos)))
+            }
+            Scalar::Timestamp | Scalar::TimestampTz => {
+                let (seconds, nanos) = self.seconds(at);
+                let zone = (self.scalar == Scalar::TimestampTz).then_some(&self.zone);
+                write!(out, "{}", time::timestamp(seconds, nanos, zone)?)
+            }
             Scalar::Interval => {
                 write!(out, "{}", time::interval(self.value::<IntervalMonthDayNanoType>(at)))
             }
@@ -181,7 +218,7 @@ impl Cells {
             Scalar::Int4 => {
                 out.extend(i32::try_from(self.integer(at)).map_err(too_large)?.to_be_bytes())
             }
-            Scalar::Int8 | Scalar::Time => {
+            Scalar::Int8 => {
                 out.extend(i64::try_from(self.integer(at)).map_err(too_large)?.to_be_bytes())
             }
             Scalar::Float4 => out.extend(self.value::<Float32Type>(at).to_be_bytes()),
@@ -195,15 +232,13 @@ impl Cells {
                     .ok_or_else(out_of_range)?
                     .to_be_bytes(),
             ),
+            Scalar::Time => out.extend(self.micros(at)?.to_be_bytes()),
             Scalar::Timestamp | Scalar::TimestampTz => out.extend(
-                self.value::<Int64Type>(at)
-                    .checked_sub(EPOCH_MICROS)
-                    .ok_or_else(out_of_range)?
-                    .to_be_bytes(),
+                self.micros(at)?.checked_sub(EPOCH_MICROS).ok_or_else(out_of_range)?.to_be_bytes(),
             ),
             Scalar::Interval => {
                 let interval = self.value::<IntervalMonthDayNanoType>(at);
-                out.extend((interval.nanoseconds / 1000).to_be_bytes());
+                out.extend(exact_micros(interval.nanoseconds)?.to_be_bytes());
                 out.extend([interval.days, interval.months].map(i32::to_be_bytes).as_flattened());
             }
         }
@@ -211,15 +246,15 @@ impl Cells {
     }
 }
 
-/// Casts `values` to the one Arrow type that [`Cells`] reads for `scalar`. Times become microseconds.
-fn layout(scalar: Scalar, values: ArrayRef) -> Result<ArrayRef> {
-    let micros = |unit: DataType| strict_cast(&strict_cast(&values, &unit)?, &DataType::Int64);
+/// Casts `values` to the one Arrow type that [`Cells`] reads for `scalar`. Times become integers in `unit`.
+fn normalized(scalar: Scalar, values: ArrayRef, unit: TimeUnit) -> Result<ArrayRef> {
+    let integers = |to: DataType| strict_cast(&strict_cast(&values, &to)?, &DataType::Int64);
     let to = match (scalar, values.data_type()) {
-        (Scalar::Json, nested) if nested.is_nested() => return json(&values),
-        (Scalar::Time, _) => return micros(DataType::Time64(TimeUnit::Microsecond)),
+        (Scalar::Json, nested) if nested.is_nested() => return json::encode(&values),
+        (Scalar::Time, _) => return integers(DataType::Time64(unit)),
         (Scalar::Timestamp | Scalar::TimestampTz, given) => {
             let zone = if let DataType::Timestamp(_, zone) = given { zone.clone() } else { None };
-            return micros(DataType::Timestamp(TimeUnit::Microsecond, zone));
+            return integers(DataType::Timestamp(unit, zone));
         }
         (Scalar::Int8, DataType::UInt64) => DataType::UInt64,
         (Scalar::Int2 | Scalar::Int4 | Scalar::Int8, _) => DataType::Int64,
@@ -234,37 +269,19 @@ fn layout(scalar: Scalar, values: ArrayRef) -> Result<ArrayRef> {
     strict_cast(&values, &to)
 }
 
-fn has_nanoseconds(values: &ArrayRef) -> Result<bool> {
-    use DataType::*;
-    Ok(match values.data_type() {
-        Timestamp(TimeUnit::Nanosecond, _)
-        | Time64(TimeUnit::Nanosecond)
-        | Duration(TimeUnit::Nanosecond) => strict_cast(values, &Int64)?
-            .as_primitive::<Int64Type>()
-            .iter()
-            .flatten()
-            .any(|time| time % 1000 != 0),
-        Interval(IntervalUnit::MonthDayNano) => values
-            .as_primitive::<IntervalMonthDayNanoType>()
-            .iter()
-            .flatten()
-            .any(|time| time.nanoseconds % 1000 != 0),
-        _ => false,
-    })
+/// Converts nanoseconds to microseconds. Fails if that would change the value.
+fn exact_micros(nanos: i64) -> Result<i64> {
+    match nanos % 1000 {
+        0 => Ok(nanos / 1000),
+        _ => Err(Failure::new(
+            "22008",
+            "a value has nanoseconds, and PostgreSQL's types have only microseconds. \
+             Cast it to TEXT to get every digit, or cast a timestamp to TIMESTAMP(6) to round it",
+        )),
+    }
 }
 
-fn json(values: &ArrayRef) -> Result<ArrayRef> {
-    let field = Arc::new(Field::new("", values.data_type().clone(), true));
-    let options = EncoderOptions::default().with_explicit_nulls(true);
-    let mut encoder = make_encoder(&field, values, &options)?;
-    let text = |row: usize| {
-        let mut text = Vec::new();
-        (!encoder.is_null(row)).then(|| encoder.encode(row, &mut text))?;
-        String::from_utf8(text).ok()
-    };
-    Ok(Arc::new(LargeStringArray::from_iter((0..values.len()).map(text))))
-}
-
+/// Appends the value that `write` encodes, after its length. A NULL has the length −1.
 fn counted(
     is_null: bool,
     out: &mut Vec<u8>,

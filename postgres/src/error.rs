@@ -22,7 +22,7 @@ pub const INTERNAL: &str = "XX000";
 const PROTOCOL: &str = "08P01";
 const LOST: &str = "08006";
 
-/// The code for invalid input whose message has some words. The first match counts.
+/// The codes of [`Error::InvalidInput`], by a phrase in its message. The first match counts.
 const CODES_BY_WORDS: &[(&str, &str)] = &[
     ("transaction has failed", "25P02"),
     ("transaction is read-only", "25006"),
@@ -90,7 +90,7 @@ impl Failure {
         Self::new(PROTOCOL, message)
     }
 
-    /// Whether the peer has gone, so that it cannot be told.
+    /// Whether the connection is lost, so that the error cannot be sent.
     pub fn is_lost_connection(&self) -> bool {
         self.code == LOST
     }

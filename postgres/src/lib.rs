@@ -7,6 +7,7 @@ mod decode;
 mod encode;
 pub mod error;
 mod fields;
+mod json;
 mod numeric;
 mod time;
 mod types;

@@ -32,7 +32,7 @@ pub(crate) fn read_binary(bytes: &[u8]) -> Option<String> {
         (0..count?).map(|_| fields.int16().ok().filter(|group| (0..10_000).contains(group)));
     let groups = groups.collect::<Option<Vec<i16>>>().filter(|_| fields.remaining() == 0)?;
     let (weight, scale) = (i32::from(weight?), usize::try_from(scale?).ok()?);
-    // No decimal of ours is nearly as long.
+    // These bounds limit the length of the text. A decimal has at most 76 digits.
     (weight < 100 && scale < 400 && matches!(sign?, 0 | NEGATIVE)).then_some(())?;
     let digits = |weights: &mut dyn Iterator<Item = i32>| {
         weights.fold(String::new(), |mut text, at| {

@@ -1,14 +1,15 @@
 //! Writes dates, times and intervals as PostgreSQL does with `DateStyle` ISO and `IntervalStyle` postgres.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::timezone::Tz;
-use arrow::datatypes::IntervalMonthDayNano;
+use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};
 use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone, Timelike};
 
 use crate::error::{BAD_VALUE, Failure, Result};
 
-/// The days from 1970, where Arrow counts from, to 2000, where PostgreSQL does.
+/// The days from Arrow's epoch, 1970, to PostgreSQL's, 2000.
 pub(crate) const EPOCH_DAYS: i32 = 10_957;
 /// The microseconds from 1970 to 2000.
 pub const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
@@ -18,7 +19,7 @@ pub const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
 pub struct Zone {
     /// The name that Arrow knows it by.
     pub name: Arc<str>,
-    rules: Tz,
+    pub(crate) rules: Tz,
 }
 
 impl Zone {
@@ -39,11 +40,21 @@ impl Zone {
     }
 }
 
+/// Returns nanoseconds for a time or a timestamp in that unit, or a list of them, and otherwise microseconds.
+pub(crate) fn unit_of(data_type: &DataType) -> TimeUnit {
+    use DataType::*;
+    match data_type {
+        Timestamp(TimeUnit::Nanosecond, _) | Time64(TimeUnit::Nanosecond) => TimeUnit::Nanosecond,
+        List(item) | LargeList(item) | FixedSizeList(item, _) => unit_of(item.data_type()),
+        _ => TimeUnit::Microsecond,
+    }
+}
+
 pub(crate) fn out_of_range() -> Failure {
     Failure::new("22008", "a date or a time is out of range")
 }
 
-/// Returns a day's text, and the era that must end the value.
+/// Returns a date's text, and the suffix ` BC` if it needs one. In a timestamp, the suffix follows the time.
 fn day(date: NaiveDate) -> (String, &'static str) {
     let (is_common_era, year) = date.year_ce();
     (
@@ -57,25 +68,22 @@ pub(crate) fn date(days: i32) -> Result<String> {
     Ok(day + era)
 }
 
-/// Writes a time of day, or the part of an interval that is under a day.
-pub(crate) fn clock(micros: u64) -> String {
-    let seconds = micros / 1_000_000;
-    let fraction = format!(".{:06}", micros % 1_000_000);
+/// Writes a time of day, or an interval's hours, minutes and seconds. The fraction has up to nine digits.
+pub(crate) fn clock(time: Duration) -> String {
+    let seconds = time.as_secs();
+    let fraction = format!(".{:09}", time.subsec_nanos());
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
     format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }
 
-pub(crate) fn timestamp(micros: i64, zone: Option<&Zone>) -> Result<String> {
-    let instant = DateTime::from_timestamp_micros(micros).ok_or_else(out_of_range)?.naive_utc();
+pub(crate) fn timestamp(seconds: i64, nanos: u32, zone: Option<&Zone>) -> Result<String> {
+    let instant = DateTime::from_timestamp(seconds, 0).ok_or_else(out_of_range)?.naive_utc();
     let offset = zone.map(|zone| zone.rules.offset_from_utc_datetime(&instant).fix());
     let local = offset
         .map_or(Some(instant), |offset| instant.checked_add_offset(offset))
         .ok_or_else(out_of_range)?;
     let (day, era) = day(local.date());
-    let time = clock(
-        u64::from(local.num_seconds_from_midnight()) * 1_000_000
-            + micros.rem_euclid(1_000_000) as u64,
-    );
+    let time = clock(Duration::new(local.num_seconds_from_midnight().into(), nanos));
     let offset = offset.map(|offset| offset.to_string()).unwrap_or_default();
     let offset = offset.strip_suffix(":00").unwrap_or(&offset);
     Ok(format!("{day} {time}{offset}{era}"))
@@ -97,12 +105,11 @@ pub(crate) fn interval(
             plus = if count < 0 { "+" } else { "" };
         }
     }
-    let micros = nanoseconds / 1000;
-    if micros != 0 || parts.is_empty() {
+    if nanoseconds != 0 || parts.is_empty() {
         parts.push(format!(
             "{}{}",
-            if micros < 0 { "-" } else { plus },
-            clock(micros.unsigned_abs())
+            if nanoseconds < 0 { "-" } else { plus },
+            clock(Duration::from_nanos(nanoseconds.unsigned_abs()))
         ));
     }
     parts.join(" ")

@@ -80,7 +80,7 @@ impl Type {
         }
     }
 
-    /// A struct, a map and a list of those or of lists are JSON.
+    /// Returns the type that `field` is sent as. Structs, maps and nested lists are JSON.
     pub fn of(field: &Field) -> Self {
         use DataType::*;
         let scalar = match field.data_type() {
