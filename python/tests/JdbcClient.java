@@ -63,6 +63,10 @@ final class JdbcClient {
       statement.setFetchSize(3);
       print(statement.executeQuery("SELECT id FROM items ORDER BY id"), "id");
     }
+    // The driver looks this type up in the catalog.
+    try (Statement statement = connection.createStatement()) {
+      print(statement.executeQuery("SELECT INTERVAL '1 day 2 hours' AS span"), "span");
+    }
     connection.commit();
     System.out.println(connection.isValid(5) + " " + connection.getSchema());
   }

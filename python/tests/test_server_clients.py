@@ -41,6 +41,27 @@ def test_psql_describes_the_same_objects(both, script):
     both(describe)
 
 
+def test_psql_shows_sizes_comments_and_the_users_that_a_role_may_see(server):
+    def fields(script, user="admin"):
+        printed = server.address.named(user).psql(script, "--no-align", "--tuples-only")
+        return [line.split("|") for line in printed.splitlines()]
+
+    server.address.psql(SCHEMA)
+    server.address.psql(
+        """CREATE TABLE big AS SELECT n, md5(n::TEXT) AS s FROM generate_series(1, 5000) AS g(n);
+        ALTER TABLE big SET ('comment' = 'many rows'); CREATE INDEX by_s ON big (s)"""
+    )
+    [[*_, size, comment]] = fields(r"\dt+ big")
+    [[*_, index_size, _]] = fields(r"\di+ by_s")
+    [[name, *_, database_size, _, _]] = fields(r"\l+")
+    table, index, database = (int(text.removesuffix(" kB")) for text in [size, index_size, database_size])
+    assert (name, comment) == ("fragmenta", "many rows") and table + index <= database
+    for name in ["items", "cheap", "total", "by_day"]:
+        assert [row[:2] for row in fields(rf"\d+ {name}")] == [row[:2] for row in fields(rf"\d {name}")]
+    assert [row[:2] for row in fields(r"\du")] == [["admin", "Superuser"], ["reader", ""], ["writer", ""]]
+    assert [row[0] for row in fields(r"\du+", "writer")] == ["writer"]
+
+
 def test_psql_runs_a_script_and_copies_files(both, tmp_path):
     def script(address):
         file = tmp_path / f"{address.port}.csv"

@@ -347,7 +347,116 @@ def test_a_warning_arrives_as_a_notice(server):
     with server.address.connect() as connection:
         notices = []
         connection.add_notice_handler(lambda notice: notices.append((notice.severity, notice.message_primary)))
-        query = "SELECT arrow_cast(1500, 'Timestamp(Nanosecond, None)')"
-        assert connection.execute(query).fetchall() == [(dt.datetime(1970, 1, 1, 0, 0, 0, 1),)]
-        [(severity, message)] = notices
-        assert severity == "WARNING" and "nanoseconds" in message
+        connection.execute("COMMIT")
+        assert notices == [("WARNING", "there is no transaction in progress")]
+
+
+NANOSECONDS = {
+    "TIMESTAMP '1969-12-31 23:59:59.123456789'": "1969-12-31 23:59:59.123456789",
+    "TIMESTAMPTZ '2024-01-02 03:04:05.000000001+02'": "2024-01-02 01:04:05.000000001+00",
+    "TIME '01:02:03.1234567'": "01:02:03.1234567",
+    "INTERVAL '-0.000000001 seconds'": "-00:00:00.000000001",
+    "[TIMESTAMP '2024-01-02 03:04:05.123456789']": '{"2024-01-02 03:04:05.123456789"}',
+}
+
+
+def test_nanoseconds_reach_psql_and_copy_and_are_an_error_for_a_driver(server):
+    with server.address.connect() as connection, connection.cursor() as cursor:
+        for value, text in NANOSECONDS.items():
+            assert server.address.psql(f"SELECT {value}", "--no-align", "--tuples-only") == f"{text}\n"
+            with cursor.copy(f"COPY (SELECT {value}) TO STDOUT") as copy:
+                assert list(copy.rows()) == [(text,)]
+            with refused("22008"), cursor.copy(f"COPY (SELECT {value}) TO STDOUT (FORMAT binary)") as copy:
+                list(copy)
+            for is_binary in (False, True):
+                with refused("22008"):
+                    connection.execute(f"SELECT {value}", binary=is_binary)
+        assert connection.execute("SELECT now()", binary=True).fetchone()[0].year > 2000
+
+
+def test_nanoseconds_arrive_in_parameters_and_in_copy(server):
+    time = "2024-01-02 03:04:05.123456789"
+    with server.address.connect() as connection, connection.cursor() as cursor:
+        cursor.execute("CREATE TABLE t (fine TIMESTAMP, coarse TIMESTAMP(6), clock TIME, list TIMESTAMP[])")
+        values = [time, time, time[11:], f'{{"{time}"}}']
+        cursor.execute("INSERT INTO t VALUES (%s, %s, %s, %s)", values)
+        with cursor.copy("COPY t FROM STDIN") as copy:
+            copy.write_row(values)
+            copy.write_row([None, "9999-12-31 00:00:00", None, None])
+        with cursor.copy(f"COPY (SELECT * FROM t WHERE fine = '{time}') TO STDOUT") as copy:
+            assert list(copy.rows()) == [(time, "2024-01-02 03:04:05.123457", *values[2:])] * 2
+
+
+def test_a_zone_after_a_local_time_is_ignored(both):
+    def script(address):
+        with address.connect() as connection:
+            connection.execute("CREATE TABLE t (t TIMESTAMP, d DATE)")
+            for zone in ["+02", " -03:30", "Z", " Europe/Zurich", " America/Port-au-Prince"]:
+                connection.execute("INSERT INTO t VALUES (%s, %s)", [f"2024-01-02 23:30:00{zone}"] * 2)
+            return connection.execute("SELECT * FROM t").fetchall()
+
+    both(script)
+
+
+def test_a_year_bc_is_never_read_as_a_year_ad(server):
+    with server.address.connect() as connection:
+        connection.execute("CREATE TABLE t (t TIMESTAMP(6), d DATE)")
+        for column, text in [("t", "0044-03-15 12:00:00+00 BC"), ("d", "0044-03-15 +00 BC"), ("d", "0044-03-15 BC")]:
+            with refused("22007"):
+                connection.execute(f"INSERT INTO t ({column}) VALUES (%s)", [text])
+
+
+def test_json_keeps_the_floats_that_are_not_finite(server):
+    with server.address.connect() as connection:
+        query = "SELECT [['NaN'::REAL, '-Infinity'::REAL, 0.1::REAL, NULL]], {'a': 'Infinity'::DOUBLE}"
+        assert connection.execute(query).fetchone() == ([["NaN", "-Infinity", 0.1, None]], {"a": "Infinity"})
+
+
+SETTINGS = """
+BEGIN; SET statement_timeout = '7s'; SET TIME ZONE 'Asia/Tokyo'; SET search_path = other
+ROLLBACK
+BEGIN; SET application_name = 'a'; SAVEPOINT s; SET application_name = 'b'; SAVEPOINT s; SET application_name = 'c'
+ROLLBACK TO s
+SET application_name = 'd'
+ROLLBACK TO SAVEPOINT S
+RELEASE s
+ROLLBACK TO s
+SELECT * FROM missing
+ROLLBACK TO s
+COMMIT AND CHAIN
+SET TIME ZONE 'Europe/Oslo'
+ROLLBACK AND CHAIN
+RESET application_name; ROLLBACK
+SET statement_timeout = '8s'; SELECT * FROM missing
+SET statement_timeout = '9s'; INSERT INTO t VALUES (1); INSERT INTO t VALUES (1)
+BEGIN; SET statement_timeout = '6s'; COMMIT; SET statement_timeout = '5s'; SELECT * FROM missing
+DECLARE kept CURSOR WITH HOLD FOR SELECT 1
+BEGIN; INSERT INTO t VALUES (2); DECLARE lost CURSOR WITH HOLD FOR SELECT * FROM t; ROLLBACK
+FETCH lost
+FETCH kept
+""".strip().splitlines()
+
+
+def test_a_rollback_undoes_settings_and_closes_the_transactions_cursors(both):
+    shown = ["SHOW statement_timeout", "SHOW search_path"]
+    shown += ["SELECT extract(hour FROM TIMESTAMPTZ '2024-01-01 00:00:00+00')::INT"]
+
+    def script(address):
+        with address.connect(prepare_threshold=None) as connection:
+            connection.execute("CREATE SCHEMA IF NOT EXISTS other; CREATE TABLE t (id INT PRIMARY KEY)")
+            return [
+                (
+                    [outcome(connection, statement) for statement in [text, *shown]],
+                    [connection.info.parameter_status(name) for name in ["application_name", "TimeZone"]],
+                )
+                for text in SETTINGS
+            ]
+
+    both(script)
+
+
+def test_a_setting_that_current_setting_lacks_is_not_null(server):
+    with server.address.connect() as connection:
+        with refused("22023"):
+            connection.execute("SELECT current_setting('memory_limit')")
+        assert connection.execute("SELECT current_setting('missing', true)").fetchone() == (None,)

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 use fragmenta_postgres::error::{Failure, Result, SYNTAX};
 use fragmenta_sql::{Script, Statement};
 
-use crate::catalog::{self, Need};
+use crate::catalog::{self, CatalogUse};
 use crate::copy::Format;
 use crate::{names, settings};
 
@@ -18,15 +18,25 @@ pub(crate) struct Sql {
     pub(crate) statement: Statement,
     /// The words that name it in PostgreSQL's reply, such as `CREATE TABLE`.
     pub(crate) tag: String,
-    pub(crate) need: Need,
-    /// Whether it begins a transaction, and leaves the isolation level to the default.
-    pub(crate) is_plain_begin: bool,
+    pub(crate) catalog_use: CatalogUse,
+    pub(crate) control: Option<TransactionControl>,
+}
+
+/// What a statement does to the transaction. The session runs it, and the server then updates its own state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum TransactionControl {
+    Begin { has_isolation_level: bool },
+    Commit,
+    Rollback,
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Command {
     Sql(Sql),
-    /// Without a value, it restores the one that the connection started with.
+    /// `SET` or `RESET`. Without a value, it restores the value that the connection started with.
     Set {
         name: &'static str,
         value: Option<String>,
@@ -34,7 +44,7 @@ pub(crate) enum Command {
     },
     Show(&'static str),
     Discard,
-    /// The name may be that of a statement that the protocol prepared, or that `PREPARE` did.
+    /// `DEALLOCATE` of one statement or of all. The server holds the protocol's statements, and the session those of `PREPARE`.
     Deallocate(Option<String>, Sql),
     Declare {
         cursor: String,
@@ -48,9 +58,9 @@ pub(crate) enum Command {
         timeout: Option<Duration>,
         is_move: bool,
     },
-    /// Of one cursor, or of all.
+    /// `CLOSE` of one cursor, or of all.
     Close(Option<String>),
-    /// The table and its columns are as they were written.
+    /// `COPY … FROM STDIN`. `table` and `columns` are SQL text.
     CopyIn {
         table: String,
         columns: Option<String>,
@@ -63,7 +73,7 @@ pub(crate) enum Command {
 }
 
 /// A token, and where it starts and ends in the text.
-type Placed = (Token, usize, usize);
+type Spanned = (Token, usize, usize);
 
 /// Parses all the statements in `text`.
 pub(crate) fn parse(text: &str) -> Result<Vec<Command>> {
@@ -105,10 +115,10 @@ impl Sql {
 struct Parser<'a> {
     text: &'a str,
     /// What is left of one statement.
-    tokens: &'a [Placed],
+    tokens: &'a [Spanned],
 }
 
-fn word_of((token, ..): &Placed) -> Option<&str> {
+fn word_of((token, ..): &Spanned) -> Option<&str> {
     if let Token::Word(word) = token {
         word.quote_style.is_none().then_some(&word.value)
     } else {
@@ -150,7 +160,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn written(self) -> &'a str {
+    fn source(self) -> &'a str {
         self.tokens
             .first()
             .zip(self.tokens.last())
@@ -158,15 +168,34 @@ impl<'a> Parser<'a> {
     }
 
     fn sql(self) -> Result<Sql> {
-        let need = catalog::need(self.tokens.iter().map(|(token, ..)| token));
-        let rewrite = if need == Need::Nothing { names::add_aliases } else { catalog::rewrite };
-        let mut script = Script::new(self.written()).rewriting(rewrite);
+        let catalog_use = catalog::catalog_use(self.tokens.iter().map(|(token, ..)| token));
+        let rewrite =
+            if catalog_use == CatalogUse::Nothing { names::add_aliases } else { catalog::rewrite };
+        let mut script = Script::new(self.source()).rewriting(rewrite);
         let statement =
             script.next().map_or_else(|| self.expected("a query"), |statement| Ok(statement?))?;
-        let (tag, mut words) = (self.tag(), self.tokens.iter().filter_map(word_of));
-        let is_plain_begin = ["BEGIN", "START TRANSACTION"].contains(&tag.as_str())
-            && !words.any(|word| word.eq_ignore_ascii_case("ISOLATION"));
-        Ok(Sql { statement, tag, need, is_plain_begin })
+        let tag = self.tag();
+        Ok(Sql { statement, control: self.control(&tag), tag, catalog_use })
+    }
+
+    /// Classifies a statement that the session's parser has accepted.
+    fn control(self, tag: &str) -> Option<TransactionControl> {
+        let has = |wanted: &str| {
+            self.tokens.iter().filter_map(word_of).any(|word| word.eq_ignore_ascii_case(wanted))
+        };
+        let savepoint =
+            || Self { tokens: &self.tokens[self.tokens.len() - 1..], ..self }.value().ok();
+        Some(match tag {
+            "BEGIN" | "START TRANSACTION" => {
+                TransactionControl::Begin { has_isolation_level: has("ISOLATION") }
+            }
+            "COMMIT" => TransactionControl::Commit,
+            "ROLLBACK" if has("TO") => TransactionControl::RollbackTo(savepoint()?),
+            "ROLLBACK" => TransactionControl::Rollback,
+            "SAVEPOINT" => TransactionControl::Savepoint(savepoint()?),
+            "RELEASE" => TransactionControl::Release(savepoint()?),
+            _ => return None,
+        })
     }
 
     fn tag(self) -> String {
@@ -186,7 +215,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn advance(&mut self) -> Option<&'a Placed> {
+    fn advance(&mut self) -> Option<&'a Spanned> {
         self.tokens.split_off_first()
     }
 
@@ -316,9 +345,11 @@ impl<'a> Parser<'a> {
                 self.parenthesized().map_or_else(|| self.expected("(timeout = …)"), Ok)?;
             option.expect("TIMEOUT")?;
             option.take_token(&Token::Eq);
-            let duration = option;
-            timeout = settings::duration(&option.value()?).filter(|_| option.tokens.is_empty());
-            timeout.map_or_else(|| duration.expected("a duration such as '1s'"), |_| Ok(()))?;
+            let start = option;
+            timeout = settings::duration(&option.value()?);
+            if timeout.is_none() || !option.tokens.is_empty() {
+                return start.expected("a duration such as '1s'");
+            }
         }
         Ok(Command::Fetch { cursor, rows, timeout, is_move })
     }
@@ -330,8 +361,8 @@ impl<'a> Parser<'a> {
         while query.is_none() && self.name().is_ok() && self.take_token(&Token::Period) {}
         let table =
             Self { tokens: &start.tokens[..start.tokens.len() - self.tokens.len()], ..start }
-                .written();
-        let columns = if query.is_none() { self.parenthesized().map(Self::written) } else { None };
+                .source();
+        let columns = if query.is_none() { self.parenthesized().map(Self::source) } else { None };
         if query.is_none() && self.take("FROM STDIN") {
             let (table, columns) = (table.to_owned(), columns.map(str::to_owned));
             return Ok(Some(Command::CopyIn { table, columns, format: self.copy_format()? }));

@@ -6,7 +6,7 @@ use fragmenta_postgres::{Cells, Column, Type, Zone, parameter};
 
 use crate::copy::{Format, RowReader};
 use crate::scram::{Exchange, Verifier};
-use crate::wire::{Greeting, Message};
+use crate::wire::{Message, StartupMessage};
 
 /// Calls `accepts` on each of `seeds` and on damaged copies. Fails unless it accepts some, and refuses some.
 fn fuzz(seeds: &[&[u8]], accepts: impl Fn(&[u8]) -> bool) {
@@ -41,7 +41,7 @@ fn fuzz(seeds: &[&[u8]], accepts: impl Fn(&[u8]) -> bool) {
 #[test]
 fn messages() {
     fuzz(&[b"\0\x03\0\0user\0ada\0\0", b"\x04\xd2\x16\x2e\0\0\0\x01\0\0\0\x02"], |body| {
-        Greeting::parse(body).is_ok()
+        StartupMessage::parse(body).is_ok()
     });
     let seeds: [&[u8]; 5] = [
         b"Ps\0SELECT $1\0\0\x01\0\0\0\x17",

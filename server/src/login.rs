@@ -1,4 +1,4 @@
-//! Takes a client from its first message to a proven identity.
+//! Handles the start of a connection: encryption, the startup message and authentication.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use rustls::ServerConfig;
 
 use crate::Users;
 use crate::scram::{self, Exchange, MECHANISM, Verifier};
-use crate::wire::{Greeting, Message, Wire};
+use crate::wire::{Message, StartupMessage, Wire};
 
 pub(crate) const WRONG_PASSWORD: &str = "28P01";
 
@@ -20,16 +20,17 @@ pub(crate) enum Accounts {
     Fixed(Users),
 }
 
-/// Decides who may come in.
-pub(crate) struct Gate {
+/// Negotiates TLS, and checks passwords.
+pub(crate) struct Authenticator {
     accounts: Accounts,
     tls: Option<Arc<ServerConfig>>,
     needs_tls: bool,
-    /// Makes the salts of the users that do not exist.
+    /// The key from which the decoy salts of unknown users are derived.
     secret: [u8; 32],
 }
 
-pub(crate) enum Arrival {
+/// What a new connection turns out to be.
+pub(crate) enum Handshake {
     /// A request to cancel the statement of another connection.
     Cancel {
         process: i32,
@@ -42,24 +43,33 @@ pub(crate) enum Arrival {
     },
 }
 
-impl Gate {
+impl Authenticator {
     pub(crate) fn new(accounts: Accounts, tls: Option<Arc<ServerConfig>>, needs_tls: bool) -> Self {
         Self { accounts, tls, needs_tls, secret: scram::random() }
     }
 
-    pub(crate) fn receive(&self, wire: &mut Wire) -> Result<Arrival> {
+    pub(crate) fn users(&self) -> fragmenta::Result<Users> {
+        match &self.accounts {
+            Accounts::Fixed(users) => Ok(users.clone()),
+            Accounts::File(path) => Users::load(path),
+        }
+    }
+
+    pub(crate) fn receive(&self, wire: &mut Wire) -> Result<Handshake> {
         // A client may ask for each of two kinds of encryption first.
         for _ in 0..3 {
-            match wire.greeting()? {
-                Greeting::Cancel { process, key } => return Ok(Arrival::Cancel { process, key }),
-                Greeting::Startup { minor_version, parameters } => {
+            match wire.startup_message()? {
+                StartupMessage::Cancel { process, key } => {
+                    return Ok(Handshake::Cancel { process, key });
+                }
+                StartupMessage::Startup { minor_version, parameters } => {
                     return self.start(wire, minor_version, parameters);
                 }
                 request => {
                     let tls = self
                         .tls
                         .clone()
-                        .filter(|_| matches!(request, Greeting::Tls) && !wire.is_encrypted());
+                        .filter(|_| matches!(request, StartupMessage::Tls) && !wire.is_encrypted());
                     wire.out.encryption(tls.is_some());
                     wire.flush()?;
                     tls.map_or(Ok(()), |config| wire.start_tls(config))?;
@@ -74,7 +84,7 @@ impl Gate {
         wire: &mut Wire,
         minor_version: u16,
         mut settings: Vec<(String, String)>,
-    ) -> Result<Arrival> {
+    ) -> Result<Handshake> {
         if self.needs_tls && !wire.is_encrypted() {
             return Err(Failure::fatal("28000", "this server takes only connections with TLS"));
         }
@@ -89,17 +99,12 @@ impl Gate {
         // The server has one database, which goes by any name.
         settings.retain(|(name, _)| name != "database");
         let role = self.authenticate(wire, &name)?;
-        Ok(Arrival::User { name, role, settings })
+        Ok(Handshake::User { name, role, settings })
     }
 
     fn authenticate(&self, wire: &mut Wire, name: &str) -> Result<Role> {
-        let user = match &self.accounts {
-            Accounts::Fixed(users) => users.find(name),
-            Accounts::File(path) => Users::load(path)
-                .inspect_err(|error| tracing::error!(%error, "nobody can log in"))
-                .map_or(None, |users| users.find(name)),
-        };
-        let (role, verifier) = user.unzip();
+        let users = self.users().inspect_err(|error| tracing::error!(%error, "nobody can log in"));
+        let (role, verifier) = users.ok().and_then(|users| users.find(name)).unzip();
         let verifier = verifier.unwrap_or_else(|| Verifier::decoy(name, &self.secret));
 
         let first = ask(wire, 10, format!("{MECHANISM}\0\0").as_bytes())?;

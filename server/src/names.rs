@@ -1,5 +1,6 @@
 //! Names the columns of a query as PostgreSQL does: `count` for `count(*)`, and `?column?` for `1 + 1`.
 
+use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
     Distinct, Expr, Ident, OrderByKind, Select, SelectItem, SetExpr, Statement,
 };
@@ -13,7 +14,7 @@ pub(crate) fn add_aliases(statement: &mut Statement) -> fragmenta::Result<()> {
         Some(OrderByKind::Expressions(keys)) => &keys[..],
         _ => &[],
     };
-    // Where only the result's columns can be sorted by, a key finds its column by name, so the name must stay.
+    // After `DISTINCT` or a set operation, `ORDER BY` finds a computed column by its original name, so that must stay.
     let is_sorted_by_name = !matches!(&*query.body, SetExpr::Select(select) if !matches!(select.distinct, Some(Distinct::Distinct)));
     let has_computed_key =
         keys.iter().any(|key| !matches!(key.expr, Expr::Value(_)) && is_computed(&key.expr));
@@ -26,7 +27,7 @@ pub(crate) fn add_aliases(statement: &mut Statement) -> fragmenta::Result<()> {
         if let SelectItem::UnnamedExpr(expr) = item
             && is_computed(expr)
             && let name = name_of(expr)
-            // It may stand for several columns.
+            // `unnest` may expand to several columns, which cannot share an alias.
             && name != "unnest"
         {
             let alias = Ident::with_quote('"', format!("{name}{HIDDEN_SUFFIX}{position}"));
@@ -53,19 +54,17 @@ fn is_computed(expr: &Expr) -> bool {
 }
 
 fn name_of(expr: &Expr) -> String {
-    let spelled = |name: &Ident| {
-        if name.quote_style.is_some() { name.value.clone() } else { name.value.to_lowercase() }
-    };
+    let normalized = |name: &Ident| IdentNormalizer::default().normalize(name.clone());
     let name = match expr {
-        Expr::Identifier(name) => Some(spelled(name)),
-        Expr::CompoundIdentifier(parts) => parts.last().map(spelled),
-        Expr::Function(call) => call.name.0.last().and_then(|part| part.as_ident()).map(spelled),
+        Expr::Identifier(name) => Some(normalized(name)),
+        Expr::CompoundIdentifier(parts) => parts.last().map(normalized),
+        Expr::Function(call) => call.name.0.last().and_then(|part| part.as_ident()).map(normalized),
         Expr::Cast { expr, .. } | Expr::Nested(expr) => Some(name_of(expr)),
         Expr::CompoundFieldAccess { root, .. } => Some(name_of(root)),
         Expr::Subquery(query) => {
             match query.body.as_select().and_then(|select| select.projection.first()) {
                 Some(SelectItem::UnnamedExpr(expr)) => Some(name_of(expr)),
-                Some(SelectItem::ExprWithAlias { alias, .. }) => Some(spelled(alias)),
+                Some(SelectItem::ExprWithAlias { alias, .. }) => Some(normalized(alias)),
                 _ => None,
             }
         }

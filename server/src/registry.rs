@@ -41,7 +41,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Client {
-    /// Makes `monitor` the one that a request to cancel reaches. It is also cancelled after `timeout`.
+    /// Registers the running statement. Its `monitor` is cancelled by a cancel request, or after `timeout`.
     pub(crate) fn begin(&self, monitor: &Monitor, timeout: Option<Duration>) {
         let mut state = lock(&self.state);
         (state.running, state.deadline) =

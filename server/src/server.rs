@@ -18,7 +18,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tempfile::NamedTempFile;
 
 use crate::connection::{self, Shared};
-use crate::login::{Accounts, Gate};
+use crate::login::{Accounts, Authenticator};
 use crate::metrics::Counter;
 use crate::users::io_error;
 use crate::{Users, limits, scram};
@@ -32,7 +32,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// The user that exists when there is no file of users.
 const ADMIN: &str = "fragmenta";
 
-/// How a [`Server`] listens, and whom it lets in.
+/// How a [`Server`] listens, and who may log in.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ServerOptions {
@@ -132,7 +132,11 @@ impl Server {
             metrics: options.metrics.map(Listener::bind).transpose()?,
             is_read_only: options.is_read_only,
             password_file,
-            shared: Shared::new(Gate::new(accounts, tls, is_public), session, options.is_read_only),
+            shared: Shared::new(
+                Authenticator::new(accounts, tls, is_public),
+                session,
+                options.is_read_only,
+            ),
         })
     }
 
@@ -239,7 +243,7 @@ impl Server {
     }
 }
 
-/// Starts a thread that can plan statements. Returns whether the system had one to give.
+/// Starts a thread that can plan statements. Returns `false` if that fails.
 fn spawn<'scope>(scope: &'scope Scope<'scope, '_>, work: impl FnOnce() + Send + 'scope) -> bool {
     let spawned = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
     spawned.inspect_err(|error| tracing::error!(%error, "a thread did not start")).is_ok()

@@ -3,12 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fragmenta_postgres::Zone;
+use fragmenta_postgres::error::{BAD_VALUE, Failure, Result};
+
+use self::Values::{Any, Fixed, OneOf};
+
 pub(crate) const SERVER_VERSION: &str = "15.0";
 pub(crate) const TIME_ZONE: &str = "TimeZone";
 pub(crate) const SEARCH_PATH: &str = "search_path";
 pub(crate) const ISOLATION: &str = "default_transaction_isolation";
 pub(crate) const LEVELS: [&str; 4] =
     ["read uncommitted", "read committed", "repeatable read", "serializable"];
+const APPLICATION: &str = "application_name";
 const TIMEOUT: &str = "statement_timeout";
 const MESSAGES: &str = "client_min_messages";
 
@@ -21,13 +27,9 @@ enum Values {
     OneOf(&'static [&'static str]),
 }
 
-use Values::{Any, Fixed, OneOf};
-use fragmenta_postgres::Zone;
-use fragmenta_postgres::error::{BAD_VALUE, Failure, Result};
-
 /// Each setting's name, its default, the values that it takes, and whether a client is told when it changes.
 const SETTINGS: [(&str, &str, Values, bool); 21] = [
-    ("application_name", "", Any, true),
+    (APPLICATION, "", Any, true),
     ("bytea_output", "hex", Fixed(&[]), false),
     ("client_encoding", "UTF8", Fixed(&["utf-8", "unicode", "sql_ascii"]), true),
     (MESSAGES, "notice", OneOf(&["log", "notice", "warning", "error"]), false),
@@ -90,6 +92,11 @@ impl Settings {
     /// Returns whether transactions are serializable by default. All other levels mean snapshot isolation.
     pub(crate) fn is_serializable(&self) -> bool {
         self.get(ISOLATION) == "serializable"
+    }
+
+    /// Returns whether the client is `psql`, which prints values without parsing them.
+    pub(crate) fn is_psql(&self) -> bool {
+        self.get(APPLICATION) == "psql"
     }
 
     pub(crate) fn wants_warnings(&self) -> bool {

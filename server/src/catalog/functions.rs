@@ -13,8 +13,11 @@ use datafusion::logical_expr::{
     Volatility,
 };
 use fragmenta::{Entity, Error, TableName};
+use fragmenta_postgres::Type;
+use fragmenta_sql::Role;
 
-use super::Need;
+use self::Body::{Flag, Number, Text, Texts};
+use super::CatalogUse;
 use super::model::{Model, Relation, quoted};
 use super::table::list;
 use crate::settings::{self, SERVER_VERSION};
@@ -33,9 +36,6 @@ enum Body {
     Number(fn(&Call<'_>) -> Option<i64>),
     Flag(fn(&Call<'_>) -> Option<bool>),
 }
-
-use Body::{Flag, Number, Text, Texts};
-use fragmenta_postgres::Type;
 
 /// The functions that need no description of the tables.
 const ON_CONNECTION: &[(&str, Body)] = &[
@@ -59,33 +59,57 @@ const ON_CONNECTION: &[(&str, Body)] = &[
                 .collect()
         }),
     ),
-    ("current_user", Text(|call| Some(call.model.login.user.clone()))),
-    ("session_user", Text(|call| Some(call.model.login.user.clone()))),
+    ("current_user", Text(|call| Some(call.model.context.user.clone()))),
+    ("session_user", Text(|call| Some(call.model.context.user.clone()))),
     (
         "current_setting",
         Text(|call| {
-            Some(call.model.login.settings.get(settings::known(call.text(0)?)?).to_owned())
+            Some(call.model.context.settings.get(settings::known(call.text(0)?)?).to_owned())
         }),
     ),
-    ("pg_backend_pid", Number(|call| Some(call.model.login.process.into()))),
+    ("pg_backend_pid", Number(|call| Some(call.model.context.process.into()))),
     ("pg_is_in_recovery", Flag(|_| Some(false))),
     ("pg_encoding_to_char", Text(|_| Some("UTF8".to_owned()))),
-    ("pg_get_userbyid", Text(|call| Some(call.model.login.user.clone()))),
+    ("pg_get_userbyid", Text(|call| Some(call.model.context.user.clone()))),
     ("pg_get_expr", Text(|call| call.text(0).map(str::to_owned))),
     ("pg_get_serial_sequence", Text(|_| None)),
     ("pg_get_partkeydef", Text(|_| None)),
     ("pg_type_is_visible", Flag(|_| Some(true))),
     ("pg_collation_is_visible", Flag(|_| Some(true))),
     ("has_schema_privilege", Flag(|_| Some(true))),
-    ("obj_description", Text(|_| None)),
-    ("col_description", Text(|_| None)),
+    ("has_database_privilege", Flag(|_| Some(true))),
+    // An admin is a superuser, and so a member of every role.
+    ("pg_has_role", Flag(|call| Some(call.model.context.users.first()?.1 == Role::Admin))),
+    ("pg_partition_ancestors", Number(|_| None)),
+    ("pg_tablespace_location", Text(|_| Some(String::new()))),
+    ("pg_size_pretty", Text(|call| call.number(0).map(pretty_size))),
     ("shobj_description", Text(|_| None)),
     ("quote_ident", Text(|call| call.text(0).map(quoted))),
     ("format_type", Text(|call| Some(call.kind()?.sql_name(call.number(1).unwrap_or(-1))))),
     ("to_regtype", Number(|call| Some(call.kind()?.oid().into()))),
 ];
 
+const ON_SIZES: &[(&str, Body)] = &[
+    ("pg_table_size", Number(|call| call.model.size_of(call.relation()?)?.try_into().ok())),
+    (
+        "pg_database_size",
+        Number(|call| {
+            let sizes =
+                call.model.context.usage.iter().map(|files| files.bytes + files.external_bytes);
+            sizes.sum::<u64>().try_into().ok()
+        }),
+    ),
+];
+
 const ON_TABLES: &[(&str, Body)] = &[
+    ("obj_description", Text(|call| call.relation()?.comment.clone())),
+    (
+        "col_description",
+        Text(|call| {
+            let position = usize::try_from(call.number(1)?).ok()?.checked_sub(1)?;
+            call.relation()?.attributes.get(position)?.comment.clone()
+        }),
+    ),
     ("to_regclass", Number(|call| call.relation().map(|relation| relation.oid).or(call.number(0)))),
     (REGCLASS, Number(|call| call.relation().map(|relation| relation.oid).or(call.number(0)))),
     (
@@ -129,13 +153,23 @@ const ON_TABLES: &[(&str, Body)] = &[
 pub(super) const REGCLASS: &str = "pg_relation_oid";
 
 /// Returns what a call of the function `name` needs.
-pub(super) fn need(name: &str) -> Need {
-    let has = |functions: &[(&str, Body)]| functions.iter().any(|(known, _)| *known == name);
-    match (has(ON_CONNECTION), has(ON_TABLES)) {
-        (true, _) => Need::Functions,
-        (_, true) => Need::Tables,
-        _ => Need::Nothing,
-    }
+pub(super) fn catalog_use(name: &str) -> CatalogUse {
+    [
+        (ON_CONNECTION, CatalogUse::Functions),
+        (ON_TABLES, CatalogUse::Tables),
+        (ON_SIZES, CatalogUse::Sizes),
+    ]
+    .into_iter()
+    .find(|(functions, _)| functions.iter().any(|(known, _)| *known == name))
+    .map_or(CatalogUse::Nothing, |(_, level)| level)
+}
+
+/// Formats a size as PostgreSQL does: in the smallest unit in which it is under 10,240.
+fn pretty_size(bytes: i64) -> String {
+    let units = ["bytes", "kB", "MB", "GB", "TB", "PB"];
+    let scaled = |power: usize| (bytes as f64 / 1024_f64.powi(power as i32)).round();
+    let power = (0..5).find(|power| scaled(*power).abs() < 10_240.0).unwrap_or(5);
+    format!("{} {}", scaled(power), units[power])
 }
 
 pub(super) fn all(model: &Arc<Model>) -> Vec<ScalarUDF> {
@@ -149,7 +183,13 @@ pub(super) fn all(model: &Arc<Model>) -> Vec<ScalarUDF> {
         model: model.clone(),
         signature: signature.clone(),
     };
-    ON_CONNECTION.iter().chain(ON_TABLES).map(function).map(ScalarUDF::from).collect()
+    ON_CONNECTION
+        .iter()
+        .chain(ON_TABLES)
+        .chain(ON_SIZES)
+        .map(function)
+        .map(ScalarUDF::from)
+        .collect()
 }
 
 impl Call<'_> {
@@ -220,14 +260,19 @@ impl Function {
             Number(body) => ScalarValue::Int64(body(call)),
             Flag(body) => ScalarValue::Boolean(body(call)),
         };
-        match call.text(0).filter(|_| self.name == REGCLASS && value.is_null()) {
+        let error = match (self.name, call.text(0).filter(|_| value.is_null())) {
             // No row refers to a table of the catalog, so any oid will do for one.
-            Some(name) if name.starts_with("pg_") => Ok(ScalarValue::Int64(Some(1))),
-            Some(name) => {
-                Err(DataFusionError::External(Box::new(Error::missing(Entity::Table, name))))
+            (REGCLASS, Some(name)) if name.starts_with("pg_") => {
+                return Ok(ScalarValue::Int64(Some(1)));
             }
-            None => Ok(value),
-        }
+            (REGCLASS, Some(name)) => Error::missing(Entity::Table, name),
+            // The second argument is `missing_ok`.
+            ("current_setting", Some(name)) if call.number(1) != Some(1) => {
+                Error::invalid(format!("current_setting does not know '{name}'; try SHOW {name}"))
+            }
+            _ => return Ok(value),
+        };
+        Err(DataFusionError::External(Box::new(error)))
     }
 }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use fragmenta_sql::BlockingSession;
 
-pub(crate) use self::model::Login;
+pub(crate) use self::model::Context;
 use self::model::Model;
 pub(crate) use self::rewrite::rewrite;
 
@@ -24,49 +24,51 @@ const STANDARD_NAMESPACE: &str = "information_schema";
 
 /// How much of the catalog a statement may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Need {
+pub(crate) enum CatalogUse {
     Nothing,
     /// The functions that describe the connection.
     Functions,
     /// A description of every table, which takes time to read.
     Tables,
+    /// Also the sizes of the tables, for which every file is listed.
+    Sizes,
 }
 
-/// Judges a statement by its words.
-pub(crate) fn need<'a>(tokens: impl Iterator<Item = &'a Token>) -> Need {
+/// Returns how much of the catalog a statement may use, judging by its words.
+pub(crate) fn catalog_use<'a>(tokens: impl Iterator<Item = &'a Token>) -> CatalogUse {
     let mut tokens = tokens.peekable();
-    let mut need = Need::Nothing;
+    let mut catalog_use = CatalogUse::Nothing;
     while let Some(token) = tokens.next() {
         let Token::Word(word) = token else { continue };
         let word = word.value.to_lowercase();
         let is_call = tokens.peek() == Some(&&Token::LParen)
             || word.starts_with("current_")
             || word == "session_user";
-        need = need.max(match word.as_str() {
-            NAMESPACE => Need::Functions,
-            STANDARD_NAMESPACE | "regclass" | "regtype" | "regnamespace" => Need::Tables,
+        catalog_use = catalog_use.max(match word.as_str() {
+            NAMESPACE => CatalogUse::Functions,
+            STANDARD_NAMESPACE | "regclass" | "regtype" | "regnamespace" => CatalogUse::Tables,
             name if name.starts_with("pg_")
                 && (tables::find(name).is_some() || tables::is_empty(name)) =>
             {
-                Need::Tables
+                CatalogUse::Tables
             }
-            name if is_call => functions::need(name),
-            _ => Need::Nothing,
+            name if is_call => functions::catalog_use(name),
+            _ => CatalogUse::Nothing,
         });
     }
-    need
+    catalog_use
 }
 
 /// Returns a fork of `session` that has the catalog.
 pub(crate) fn fork(
     session: &BlockingSession,
-    need: Need,
-    login: Login,
+    catalog_use: CatalogUse,
+    context: Context,
 ) -> fragmenta::Result<BlockingSession> {
-    let model = Arc::new(if need == Need::Tables {
-        Model::read(session, login)?
+    let model = Arc::new(if catalog_use >= CatalogUse::Tables {
+        Model::read(session, context)?
     } else {
-        Model::without_tables(login)
+        Model::without_tables(context)
     });
     let functions = functions::all(&model);
     session.fork_with(NAMESPACE, move |name| Some(tables::find(name)?.provider(&model)), functions)

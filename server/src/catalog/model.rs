@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use fragmenta::{ColumnDefault, Computation, Error, Result, Rule, Snapshot, TableName};
+use fragmenta::{
+    ColumnDefault, Computation, Error, Purpose, Result, Rule, Snapshot, TableName, Usage,
+};
 use fragmenta_format::Object;
 use fragmenta_postgres::{Column, Scalar, Type};
-use fragmenta_sql::{BlockingSession, Parameters, Script, view_query};
+use fragmenta_sql::{BlockingSession, Parameters, Role, Script, view_query};
 
 use crate::settings::{SEARCH_PATH, Settings};
 
@@ -14,20 +16,24 @@ use crate::settings::{SEARCH_PATH, Settings};
 const FIRST_OID: i64 = 16_384;
 pub(super) const CATALOG_OID: i64 = 11;
 
-/// What the functions on the connection return.
-pub(crate) struct Login {
+/// What the catalog shows about the connection and the server.
+pub(crate) struct Context {
     pub(crate) user: String,
     pub(crate) process: i32,
     pub(crate) settings: Settings,
+    /// The users that the client may see. The first is `user`.
+    pub(crate) users: Vec<(String, Role)>,
+    /// The sizes of the database's files, if the statement needs them.
+    pub(crate) usage: Vec<Usage>,
 }
 
 pub(super) struct Model {
-    pub(super) login: Login,
+    pub(super) context: Context,
     pub(super) namespaces: Vec<(i64, String)>,
     pub(super) relations: Vec<Relation>,
     /// The index methods that are in use.
     pub(super) methods: Vec<(i64, String)>,
-    taken: HashSet<i64>,
+    used_oids: HashSet<i64>,
 }
 
 /// A table, a view or an index.
@@ -40,6 +46,7 @@ pub(super) struct Relation {
     pub(super) kind: &'static str,
     pub(super) attributes: Vec<Attribute>,
     pub(super) rows: u64,
+    pub(super) comment: Option<String>,
     /// A view's query.
     pub(super) query: Option<String>,
     pub(super) constraints: Vec<Constraint>,
@@ -56,6 +63,7 @@ pub(super) struct Attribute {
     pub(super) is_computed: bool,
     /// `a` for `GENERATED ALWAYS AS IDENTITY`, `d` for `BY DEFAULT`, and otherwise empty.
     pub(super) identity: &'static str,
+    pub(super) comment: Option<String>,
 }
 
 pub(super) struct Index {
@@ -117,25 +125,26 @@ impl From<Column> for Attribute {
             expression: None,
             is_computed: false,
             identity: "",
+            comment: None,
         }
     }
 }
 
 impl Model {
-    pub(super) fn without_tables(login: Login) -> Self {
+    pub(super) fn without_tables(context: Context) -> Self {
         let namespaces = vec![(CATALOG_OID, super::NAMESPACE.to_owned())];
         Self {
-            login,
+            context,
             namespaces,
             relations: Vec::new(),
             methods: Vec::new(),
-            taken: HashSet::new(),
+            used_oids: HashSet::new(),
         }
     }
 
     /// Reads the database as the next statement of `session` would see it.
-    pub(super) fn read(session: &BlockingSession, login: Login) -> Result<Self> {
-        let (mut model, database) = (Self::without_tables(login), session.current_database()?);
+    pub(super) fn read(session: &BlockingSession, context: Context) -> Result<Self> {
+        let (mut model, database) = (Self::without_tables(context), session.current_database()?);
         let (snapshot, mut namespaces) =
             (database.snapshot_all()?, BTreeSet::from([TableName::DEFAULT_NAMESPACE.to_owned()]));
         for name in database.table_names()? {
@@ -180,7 +189,7 @@ impl Model {
         let mut hasher = DefaultHasher::new();
         name.hash(&mut hasher);
         let first = FIRST_OID + (hasher.finish() % (1 << 30)) as i64;
-        (first..).find(|oid| self.taken.insert(*oid)).unwrap_or(first)
+        (first..).find(|oid| self.used_oids.insert(*oid)).unwrap_or(first)
     }
 
     fn new_relation(&mut self, name: &TableName, kind: &'static str) -> Relation {
@@ -204,9 +213,11 @@ impl Model {
     fn add_table(&mut self, table: &Snapshot) -> Result<()> {
         let mut relation = self.new_relation(table.table().name(), "r");
         relation.rows = table.estimated_rows();
+        relation.comment = table.properties().get("comment").cloned();
         for field in table.schema().fields() {
             let mut column =
                 Attribute { is_nullable: field.is_nullable(), ..Column::of(field).into() };
+            column.comment = field.metadata().get("comment").cloned();
             if let Some(length) = table.max_length(field.name())? {
                 (column.kind, column.modifier) = (Scalar::Varchar.into(), i64::from(length) + 4);
             }
@@ -308,6 +319,7 @@ impl Model {
             expression: None,
             is_computed: false,
             identity: "",
+            comment: None,
             name: column.name.clone(),
             ..*column
         };
@@ -341,7 +353,22 @@ impl Model {
     }
 
     pub(super) fn current_namespace(&self) -> &str {
-        self.login.settings.get(SEARCH_PATH)
+        self.context.settings.get(SEARCH_PATH)
+    }
+
+    /// Returns the size of an index, or of the latest version of a table without its indexes.
+    pub(super) fn size_of(&self, relation: &Relation) -> Option<u64> {
+        let (table, purpose) = match &relation.index {
+            Some(index) => (self.relation(index.table)?, Purpose::Index(relation.name.clone())),
+            None => (relation, Purpose::LiveData),
+        };
+        let name = Some(TableName::new(&table.namespace, &table.name));
+        let files = self
+            .context
+            .usage
+            .iter()
+            .filter(|files| files.table == name && files.purpose == purpose);
+        Some(files.map(|files| files.bytes + files.external_bytes).sum())
     }
 
     /// Returns the statement that would create an index.

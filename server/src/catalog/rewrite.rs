@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use fragmenta::Error;
 
 use super::functions::{self, REGCLASS};
-use super::{NAMESPACE, Need, STANDARD_NAMESPACE, standard, tables};
+use super::{CatalogUse, NAMESPACE, STANDARD_NAMESPACE, standard, tables};
 use crate::names;
 
 const AGGREGATES: [&str; 7] =
@@ -79,7 +79,7 @@ fn custom_cast(expr: &Expr) -> Option<(String, &Expr)> {
 }
 
 /// A `regclass` or a `regtype` is an oid, but shows as a name. Returns that name, if `expr` is one.
-fn shown(expr: &Expr) -> Option<Expr> {
+fn displayed(expr: &Expr) -> Option<Expr> {
     match custom_cast(expr)? {
         (kind, value) if kind == "regclass" => {
             Some(expression(&format!("pg_relation_name({REGCLASS}(?0))"), &[value]))
@@ -128,7 +128,7 @@ fn is_empty(select: &Select) -> bool {
         _ => ControlFlow::Continue(()),
     };
     // An aggregate without groups has one row whatever its input. A subquery's own aggregates do not count.
-    let has_total = |item: &SelectItem| match item {
+    let is_aggregated = |item: &SelectItem| match item {
         SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
             visit_expressions(expr, |part| {
                 if matches!(part, Expr::Subquery(_)) {
@@ -140,7 +140,12 @@ fn is_empty(select: &Select) -> bool {
         }
         _ => true,
     };
-    select.from.iter().any(needs_a_row) && !select.projection.iter().any(has_total)
+    select.from.iter().any(needs_a_row) && !select.projection.iter().any(is_aggregated)
+}
+
+/// Returns whether `select` reads `unnest(reloptions)`, as psql's `\d+` does. No relation has such options.
+fn reads_options(select: &Select) -> bool {
+    matches!(&select.from[..], [from] if from.relation.to_string().contains(".reloptions)"))
 }
 
 struct Translate;
@@ -166,9 +171,11 @@ impl VisitorMut for Translate {
             let expr = if is_empty {
                 Expr::value(Value::Null)
             } else {
-                shown(expr).unwrap_or_else(|| expr.clone())
+                displayed(expr).unwrap_or_else(|| expr.clone())
             };
-            *item = match alias.filter(|_| !matches!(item, SelectItem::UnnamedExpr(same @ (Expr::Identifier(_) | Expr::CompoundIdentifier(_))) if *same == expr)) {
+            let is_plain_column = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+                && matches!(item, SelectItem::UnnamedExpr(_));
+            *item = match alias.filter(|_| !is_plain_column) {
                 Some(alias) => SelectItem::ExprWithAlias { expr, alias },
                 None => SelectItem::UnnamedExpr(expr),
             };
@@ -253,11 +260,11 @@ fn translated(expr: &Expr) -> Option<Expr> {
             if name.quote_style.is_none() && name.value.to_lowercase().starts_with("current_") =>
         {
             let name = name.value.to_lowercase();
-            (functions::need(&name) != Need::Nothing)
+            (functions::catalog_use(&name) != CatalogUse::Nothing)
                 .then(|| expression(&format!("\"{name}\"()"), &[]))?
         }
         Expr::Cast { expr: inner, data_type, .. }
-            if let Some(name) = shown(inner)
+            if let Some(name) = displayed(inner)
                 && matches!(data_type, DataType::Text | DataType::Varchar(_)) =>
         {
             name
@@ -290,11 +297,20 @@ fn translated(expr: &Expr) -> Option<Expr> {
         {
             expression("0", &[])
         }
+        Expr::Function(Function { name, args: FunctionArguments::Subquery(query), .. })
+            if parts(name) == ["array"]
+                && query
+                    .body
+                    .as_select()
+                    .is_some_and(|select| is_empty(select) || reads_options(select)) =>
+        {
+            expression("CAST([] AS TEXT[])", &[])
+        }
         Expr::Function(call) => {
             match (parts(&call.name).join(".").as_str(), &arguments(call)[..]) {
                 (name, _)
                     if call.args == FunctionArguments::None
-                        && functions::need(name) != Need::Nothing =>
+                        && functions::catalog_use(name) != CatalogUse::Nothing =>
                 {
                     expression(&format!("\"{name}\"()"), &[])
                 }
@@ -302,7 +318,9 @@ fn translated(expr: &Expr) -> Option<Expr> {
                     "named_struct('x', unnest(?0), 'n', unnest(range(1, 1 + CAST(array_length(?0) AS BIGINT))))",
                     &[list],
                 ),
-                ("array_upper", [list, _]) => expression("nullif(array_length(?0), 0)", &[list]),
+                ("array_upper", [list, _]) => {
+                    expression("nullif(CAST(array_length(?0) AS BIGINT), 0)", &[list])
+                }
                 ("generate_subscripts", [list, _]) => {
                     // PostgreSQL's vectors count from 0.
                     let first =

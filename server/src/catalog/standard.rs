@@ -6,7 +6,7 @@ use super::model::{Attribute, Constraint, Model, Relation};
 use super::table::{Row, Table, row};
 use super::tables::each_column;
 
-/// They share a namespace with those of `pg_catalog`, so their names start with this.
+/// These tables are registered in the namespace `pg_catalog`, under names with this prefix.
 pub(super) const PREFIX: &str = "information_schema_";
 
 pub(super) const TABLES: &[Table] = &[
@@ -117,13 +117,13 @@ fn constraint(table: &Relation, constraint: &Constraint) -> Row {
         "f" => "FOREIGN KEY",
         _ => "CHECK",
     };
-    let own = row![
+    let details = row![
         constraint_schema: &*table.namespace,
         constraint_name: &*constraint.name,
         constraint_type: kind,
         enforced: yes_or_no(constraint.is_enforced),
     ];
-    [named(table), own].concat()
+    [named(table), details].concat()
 }
 
 fn key_columns((table, key): (&Relation, &Constraint)) -> Vec<Row> {

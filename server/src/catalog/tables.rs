@@ -2,6 +2,7 @@
 
 use datafusion::arrow::datatypes::DataType;
 use fragmenta_postgres::{Scalar, Type};
+use fragmenta_sql::Role;
 
 use super::model::{Attribute, CATALOG_OID, Model, Relation};
 use super::standard;
@@ -11,7 +12,7 @@ use super::table::{Row, Table, list, row};
 const EMPTY: &str = "pg_aggregate pg_auth_members pg_cast pg_collation pg_depend pg_description pg_enum pg_event_trigger \
     pg_extension pg_foreign_server pg_foreign_table pg_inherits pg_language pg_opclass pg_partitioned_table pg_policy \
     pg_proc pg_publication pg_publication_namespace pg_publication_rel pg_range pg_rewrite pg_sequence pg_shdescription \
-    pg_statistic_ext pg_subscription pg_tablespace pg_trigger";
+    pg_statistic_ext pg_subscription pg_trigger";
 
 pub(super) fn is_empty(name: &str) -> bool {
     EMPTY.split_whitespace().any(|empty| empty == name)
@@ -80,7 +81,8 @@ const TABLES: &[Table] = &[
         name: "pg_constraint",
         columns: "oid:oid conname connamespace:oid contype condeferrable:bool=false condeferred:bool=false \
             convalidated:bool conrelid:oid contypid:oid=0 conindid:oid conparentid:oid=0 confrelid:oid=0 confupdtype=a \
-            confdeltype=a confmatchtype=s conislocal:bool=true connoinherit:bool=false conkey:shorts confkey:shorts",
+            confdeltype=a confmatchtype=s conislocal:bool=true coninhcount:int=0 connoinherit:bool=false \
+            conkey:shorts confkey:shorts",
         rows: |model| model.relations.iter().flat_map(|table| constraints(model, table)).collect(),
     },
     Table {
@@ -93,20 +95,29 @@ const TABLES: &[Table] = &[
     Table {
         name: "pg_database",
         columns: "oid:oid=1 datname=fragmenta datdba:oid=10 encoding:int=6 datlocprovider=c datistemplate:bool=false \
-            datallowconn:bool=true datcollate=C datctype=C daticulocale datacl:texts",
+            datallowconn:bool=true datcollate=C datctype=C daticulocale dattablespace:oid=1663 datacl:texts",
+        rows: |_| vec![Row::new()],
+    },
+    Table {
+        name: "pg_tablespace",
+        columns: "oid:oid=1663 spcname=pg_default spcowner:oid=10",
         rows: |_| vec![Row::new()],
     },
     Table {
         name: "pg_roles",
-        columns: "oid:oid=10 rolname rolcanlogin:bool=true",
-        rows: |model| vec![row![rolname: &*model.login.user]],
+        columns: "oid:oid rolname rolsuper:bool rolinherit:bool=true rolcreaterole:bool=false rolcreatedb:bool=false \
+            rolcanlogin:bool=true rolreplication:bool=false rolconnlimit:int=-1 rolvaliduntil rolbypassrls:bool=false",
+        rows: |model| {
+            let user = |(oid, (name, role)): (i64, &(String, Role))| row![oid: oid, rolname: &**name, rolsuper: *role == Role::Admin];
+            (10..).zip(&model.context.users).map(user).collect()
+        },
     },
     Table {
         name: "pg_settings",
         columns: "name setting",
         rows: |model| {
             model
-                .login
+                .context
                 .settings
                 .all()
                 .map(|(name, value)| row![name: name, setting: value])
@@ -116,26 +127,17 @@ const TABLES: &[Table] = &[
     Table {
         name: "pg_tables",
         columns: "schemaname tablename tableowner",
-        rows: |model| {
-            let tables = model.relations.iter().filter(|table| table.kind == "r");
-            tables.map(|table| row![schemaname: &*table.namespace, tablename: &*table.name, tableowner: &*model.login.user]).collect()
-        },
+        rows: |model| listing(model, "r", "tablename"),
     },
     Table {
         name: "pg_views",
         columns: "schemaname viewname definition",
-        rows: |model| {
-            let views = model.relations.iter().filter(|view| view.kind == "v");
-            views.map(|view| row![schemaname: &*view.namespace, viewname: &*view.name, definition: view.query.as_deref()]).collect()
-        },
+        rows: |model| listing(model, "v", "viewname"),
     },
     Table {
         name: "pg_matviews",
         columns: "schemaname matviewname definition",
-        rows: |model| {
-            let views = model.relations.iter().filter(|view| view.kind == "m");
-            views.map(|view| row![schemaname: &*view.namespace, matviewname: &*view.name, definition: view.query.as_deref()]).collect()
-        },
+        rows: |model| listing(model, "m", "matviewname"),
     },
     Table {
         name: "pg_indexes",
@@ -167,7 +169,6 @@ const TABLES: &[Table] = &[
         "pg_sequence",
         "seqrelid:oid seqstart:oid seqincrement:oid seqmax:oid seqmin:oid seqcache:oid seqcycle:bool",
     ),
-    empty("pg_tablespace", "oid:oid spcname"),
 ];
 
 /// Returns the row that `describe` gives for each column of each relation. It also receives the column's number.
@@ -179,6 +180,20 @@ pub(super) fn each_column(
         Relation::columns(table).filter_map(move |(number, column)| describe(table, number, column))
     };
     model.relations.iter().flat_map(of_table).collect()
+}
+
+/// Returns a row for each relation of one `kind`, with its name in `name_column`.
+fn listing(model: &Model, kind: &str, name_column: &'static str) -> Vec<Row> {
+    let describe = |relation: &Relation| {
+        let mut row = row![
+            schemaname: &*relation.namespace,
+            tableowner: &*model.context.user,
+            definition: relation.query.as_deref(),
+        ];
+        row.push((name_column, relation.name.as_str().into()));
+        row
+    };
+    model.relations.iter().filter(|relation| relation.kind == kind).map(describe).collect()
 }
 
 fn class(model: &Model, relation: &Relation) -> Row {

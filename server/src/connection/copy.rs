@@ -21,7 +21,7 @@ const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 1 << 20;
 
 /// Collects the rows that a client copies. They are inserted once all have come, so a slow client holds up nobody.
-struct Received<'a> {
+struct CopyBuffer<'a> {
     columns: &'a [Column],
     is_binary: bool,
     zone: Zone,
@@ -31,7 +31,7 @@ struct Received<'a> {
     batches: Spool,
 }
 
-impl Received<'_> {
+impl CopyBuffer<'_> {
     fn push(&mut self, row: Row) -> Result<()> {
         if row.len() != self.columns.len() {
             let number = self.batches.row_count() + self.values[0].len() as u64 + 1;
@@ -58,7 +58,8 @@ impl Received<'_> {
                 message: format!("{}, in column '{}'", failure.message, column.name),
                 ..failure
             };
-            let array = decode(column.kind, self.is_binary, &std::mem::take(values), &self.zone)
+            let values = std::mem::take(values);
+            let array = decode(column.kind, self.is_binary, &values, &self.zone, column.unit)
                 .map_err(in_column)?;
             arrays.push((&column.name, array, true));
         }
@@ -136,7 +137,7 @@ impl Connection<'_> {
 
     fn receive(&mut self, columns: &[Column], format: &Format) -> Result<Spool> {
         let mut reader = RowReader::new(format.clone());
-        let mut received = Received {
+        let mut received = CopyBuffer {
             columns,
             is_binary: format.is_binary(),
             zone: self.settings.zone.clone(),

@@ -9,7 +9,7 @@ use fragmenta_postgres::error::{Failure, PAST_LIMIT, Result, SYNTAX};
 use fragmenta_postgres::{Column, Scalar, Type, formats, parameter};
 use fragmenta_sql::{BlockingSession, Kind, Parameters};
 
-use super::run::{Portal, no_portal};
+use super::portal::{Portal, no_portal};
 use super::{Connection, text_of};
 use crate::commands::{self, Command, Sql};
 use crate::limits;
@@ -39,9 +39,9 @@ impl Prepared {
         Self::new(Some(command), Vec::new(), 0)
     }
 
-    /// `sql` is the statement's own.
+    /// Returns the kind of `sql`, which must be this statement's command. The result is cached.
     pub(super) fn kind(&self, session: &BlockingSession, sql: &Sql) -> Result<Kind> {
-        // What `EXECUTE` runs may be prepared anew.
+        // The statement that `EXECUTE` names may have been replaced.
         let known = self.kind.get().copied().filter(|_| sql.tag != "EXECUTE");
         let kind = known.map_or_else(|| session.kind_of(&sql.statement), Ok)?;
         let _ = self.kind.set(kind);
@@ -99,7 +99,7 @@ impl Connection<'_> {
         let mut inferred = Vec::new();
         if let Some(sql) = sql.filter(|_| oids[..used].iter().any(|oid| [0, UNKNOWN].contains(oid)))
         {
-            self.watch();
+            self.new_monitor();
             inferred = self.with_session(sql, |session| session.parameter_types(&sql.statement))?;
         }
         let typed = |(position, oid): (usize, u32)| match oid {
@@ -149,7 +149,7 @@ impl Connection<'_> {
             .zip(values)
             .take(prepared.used);
         let values = values.map(|(((_, kind), is_binary), value)| match value {
-            // A type would keep a NULL out of a column of another.
+            // An untyped NULL fits a column of any type.
             None => Ok(new_null_array(&DataType::Null, 1)),
             _ => parameter(*kind, is_binary, value, &self.settings.zone),
         });
@@ -216,7 +216,7 @@ impl Connection<'_> {
                     Kind::Command | Kind::Change { returns_rows: false, .. }
                 ) =>
             {
-                self.watch();
+                self.new_monitor();
                 let schema = self
                     .with_session(sql, |session| session.columns_of(&sql.statement, parameters))?;
                 schema.map(|schema| Column::all_of(&schema))
@@ -246,7 +246,7 @@ impl Connection<'_> {
         })
     }
 
-    /// Lends a portal to `work`. If that fails, the portal is closed.
+    /// Calls `work` with a portal. If that fails, the portal is closed.
     fn with_portal<T>(
         &mut self,
         name: &str,

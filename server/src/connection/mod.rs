@@ -2,31 +2,33 @@
 
 mod copy;
 mod extended;
+mod portal;
 mod rows;
 mod run;
+mod set;
+mod transaction;
 
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use datafusion::arrow::array::StringArray;
 use fragmenta_postgres::error::{CANCELLED, Failure, INTERNAL, Result};
 use fragmenta_sql::{BlockingSession, Parameters, Role};
 
 use self::extended::Prepared;
-use self::run::Portal;
-use crate::commands::{self, Sql};
-use crate::limits;
-use crate::login::{Arrival, Gate, WRONG_PASSWORD};
+use self::portal::Portal;
+use self::set::with_options;
+use self::transaction::SavedSettings;
+use crate::login::{Authenticator, Handshake, WRONG_PASSWORD};
 use crate::metrics::{Counter, Metrics};
 use crate::registry::{Client, Registry};
-use crate::settings::{self, Settings};
+use crate::settings::Settings;
 use crate::wire::{Message, Signal, Wire};
+use crate::{commands, limits};
 
-/// What all connections use.
+/// The state that all connections share.
 pub(crate) struct Shared {
-    gate: Gate,
-    /// The session that each client's is made from.
+    authenticator: Authenticator,
+    /// Each client's session starts as a copy of this one.
     template: BlockingSession,
     is_read_only: bool,
     pub(crate) registry: Registry,
@@ -34,9 +36,18 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(gate: Gate, template: BlockingSession, is_read_only: bool) -> Self {
+    /// Returns the role that a user has on this server.
+    fn limit(&self, role: Role) -> Role {
+        if self.is_read_only { Role::Reader } else { role }
+    }
+
+    pub(crate) fn new(
+        authenticator: Authenticator,
+        template: BlockingSession,
+        is_read_only: bool,
+    ) -> Self {
         Self {
-            gate,
+            authenticator,
             template,
             is_read_only,
             registry: Registry::default(),
@@ -53,8 +64,11 @@ struct Connection<'a> {
     role: Role,
     session: BlockingSession,
     settings: Settings,
-    /// The settings that the client asked for when it connected, and the values that they led to.
-    initial: (Vec<(String, String)>, Settings),
+    /// The settings that the client sent when it connected. `DISCARD ALL` applies them again.
+    startup_parameters: Vec<(String, String)>,
+    /// The values that `RESET` restores.
+    initial_settings: Settings,
+    saved_settings: SavedSettings,
     statements: HashMap<String, Rc<Prepared>>,
     /// The portals and the cursors, which share their names.
     portals: HashMap<String, Portal>,
@@ -93,11 +107,9 @@ pub(crate) fn serve(shared: &Shared, client: &Client) {
 
 fn log_in_and_run(shared: &Shared, client: &Client, wire: &mut Wire, peer: &str) -> Result<()> {
     client.socket.set_nodelay(true)?;
-    let (user, role, asked) = match shared.gate.receive(wire)? {
-        Arrival::User { name, role, settings } => {
-            (name, if shared.is_read_only { Role::Reader } else { role }, settings)
-        }
-        Arrival::Cancel { process, key } => {
+    let (user, role, parameters) = match shared.authenticator.receive(wire)? {
+        Handshake::User { name, role, settings } => (name, shared.limit(role), settings),
+        Handshake::Cancel { process, key } => {
             shared.registry.cancel(process, key);
             return Ok(());
         }
@@ -122,7 +134,9 @@ fn log_in_and_run(shared: &Shared, client: &Client, wire: &mut Wire, peer: &str)
         role,
         session: shared.template.connect(role),
         settings: Settings::new()?,
-        initial: (with_options(asked)?, Settings::new()?),
+        startup_parameters: with_options(parameters)?,
+        initial_settings: Settings::new()?,
+        saved_settings: SavedSettings::default(),
         statements: HashMap::new(),
         portals: HashMap::new(),
         is_implicit: false,
@@ -132,27 +146,13 @@ fn log_in_and_run(shared: &Shared, client: &Client, wire: &mut Wire, peer: &str)
     connection.run()
 }
 
-/// Replaces the parameter `options`, which has the form `-c name=value …`, with the settings in it.
-fn with_options(mut settings: Vec<(String, String)>) -> Result<Vec<(String, String)>> {
-    let options = Vec::from_iter(settings.extract_if(.., |(name, _)| name == "options"));
-    for (_, options) in options {
-        for option in options.replace("\\ ", "\0").split_whitespace().filter(|word| *word != "-c") {
-            let setting = option.trim_start_matches("-c").trim_start_matches("--").split_once('=');
-            let (name, value) = setting
-                .ok_or_else(|| Failure::protocol(format!("'{option}' is not -c name=value")))?;
-            settings.push((name.to_owned(), value.replace('\0', " ")));
-        }
-    }
-    Ok(settings)
-}
-
 fn text_of(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| Failure::new("22021", "a statement is not UTF-8"))
 }
 
 impl Connection<'_> {
     fn run(&mut self) -> Result<()> {
-        self.finish_request()?;
+        self.finish_request(false)?;
         // After an error in the extended protocol, the messages up to the next `Sync` are ignored.
         let mut is_skipping = false;
         loop {
@@ -188,8 +188,7 @@ impl Connection<'_> {
             }
             self.client.end();
             if ends_request {
-                is_skipping = false;
-                self.finish_request()?;
+                self.finish_request(std::mem::take(&mut is_skipping))?;
             }
             self.wire.flush_if_full()?;
         }
@@ -233,21 +232,8 @@ impl Connection<'_> {
     }
 
     /// Ends an implicit transaction, and tells the client that the server is ready.
-    fn finish_request(&mut self) -> Result<()> {
-        let is_ending = std::mem::take(&mut self.is_implicit);
-        if is_ending || !self.session.is_in_transaction() {
-            self.portals.retain(|_, portal| portal.is_held);
-        }
-        if is_ending {
-            self.watch();
-            let ended = if self.session.has_failed_transaction() {
-                self.session.rollback()
-            } else {
-                self.session.commit()
-            };
-            ended.or_else(|error| self.report(error.into()))?;
-            self.client.end();
-        }
+    fn finish_request(&mut self, has_failed: bool) -> Result<()> {
+        self.end_implicit_transaction(has_failed)?;
         self.wire.out.ready(
             match (self.session.is_in_transaction(), self.session.has_failed_transaction()) {
                 (false, _) => b'I',
@@ -256,55 +242,5 @@ impl Connection<'_> {
             },
         );
         self.wire.flush()
-    }
-
-    /// Returns the connection to the state that it had after the login.
-    fn reset(&mut self) -> Result<()> {
-        self.statements.clear();
-        self.portals.clear();
-        (self.session, self.settings) = (self.shared.template.connect(self.role), Settings::new()?);
-        self.settings.reported().for_each(|(name, value)| self.wire.out.setting(name, value));
-        self.wire.out.setting("is_superuser", if self.role == Role::Admin { "on" } else { "off" });
-        self.wire.out.setting("session_authorization", &self.user);
-        for (name, value) in self.initial.0.clone() {
-            match settings::known(&name) {
-                Some(name) => self.set(name, &value)?,
-                None => self.set_in_session(&name, &value)?,
-            }
-        }
-        self.initial.1 = self.settings.clone();
-        Ok(())
-    }
-
-    fn set(&mut self, name: &'static str, value: &str) -> Result<()> {
-        let mut settings = self.settings.clone();
-        settings.set(name, value)?;
-        match name {
-            settings::TIME_ZONE if settings.zone.name != self.settings.zone.name => {
-                self.set_in_session("timezone", settings.get(name))?
-            }
-            settings::SEARCH_PATH => {
-                self.session.execute(
-                    Sql::parse(&format!("USE \"{}\"", settings.get(name).replace('"', "\"\"")))?
-                        .statement,
-                )?;
-            }
-            _ => {}
-        }
-        self.settings = settings;
-        self.settings
-            .reported()
-            .filter(|(other, _)| *other == name)
-            .for_each(|(_, value)| self.wire.out.setting(name, value));
-        Ok(())
-    }
-
-    fn set_in_session(&mut self, name: &str, value: &str) -> Result<()> {
-        if !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.-".contains(letter)) {
-            return Err(Failure::new("42704", format!("there is no setting '{name}'")));
-        }
-        let value = Parameters::positional(vec![Arc::new(StringArray::from(vec![value]))]);
-        self.session.sql_with(&format!("SET {name} = $1"), &value)?;
-        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::Connection;
 use crate::copy::Format;
 use crate::metrics::Counter;
 
-/// A `FETCH` from a subscription that never falls silent returns this long after it could have.
+/// How long past its deadline a `FETCH` goes on taking rows that a subscription already has.
 const MAX_EXTRA_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) type Batches = Box<dyn Iterator<Item = fragmenta::Result<RecordBatch>>>;
@@ -24,7 +24,6 @@ pub(super) struct Rows {
     pub(super) is_subscription: bool,
     /// What is left of the last batch.
     rest: Option<RecordBatch>,
-    has_warned: bool,
 }
 
 /// How rows are sent.
@@ -52,7 +51,7 @@ impl Rows {
         monitor: Monitor,
         is_subscription: bool,
     ) -> Self {
-        Self { columns, batches, monitor, is_subscription, rest: None, has_warned: false }
+        Self { columns, batches, monitor, is_subscription, rest: None }
     }
 }
 
@@ -77,7 +76,7 @@ impl Connection<'_> {
             rows.rest = Some(batch.slice(count, batch.num_rows() - count))
                 .filter(|rest| rest.num_rows() > 0);
             batch = batch.slice(0, count);
-            self.send_batch(&batch, columns, sink, &mut rows.has_warned)?;
+            self.send_batch(&batch, columns, sink)?;
             sent += count as u64;
             if rows.is_subscription {
                 self.wire.flush()?;
@@ -104,7 +103,6 @@ impl Connection<'_> {
         batch: &RecordBatch,
         columns: &[Column],
         sink: Sink<'_>,
-        has_warned: &mut bool,
     ) -> Result<()> {
         if batch.num_rows() == 0 || matches!(sink, Sink::Nowhere) {
             return Ok(());
@@ -117,11 +115,11 @@ impl Connection<'_> {
             .zip(columns)
             .map(|(values, column)| Cells::new(values, column, &self.settings.zone));
         let cells = cells.collect::<Result<Vec<Cells>>>()?;
-        if cells.iter().any(|cells| cells.loses_nanoseconds) && !std::mem::replace(has_warned, true)
-        {
-            self.warn("a time has nanoseconds, and is sent to the microsecond; cast it to TEXT to see them");
-        }
+        let takes_nanoseconds = matches!(sink, Sink::Copy(_)) || self.settings.is_psql();
         for row in 0..batch.num_rows() {
+            if !takes_nanoseconds {
+                cells.iter().try_for_each(|cells| cells.check_microseconds(row))?;
+            }
             match sink {
                 Sink::Copy(format) => {
                     self.wire.out.copy_data(|out| format.write_row(&cells, row, out))?

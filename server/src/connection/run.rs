@@ -1,97 +1,26 @@
 //! Runs a command in two steps: starting it, which shows its columns, and finishing it, which sends its rows.
 
-use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use datafusion::arrow::array::{AsArray, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::UInt64Type;
 use fragmenta::Monitor;
-use fragmenta_memory::Spool;
-use fragmenta_postgres::error::{Failure, PAST_LIMIT, Result};
-use fragmenta_postgres::{Column, formats};
-use fragmenta_sql::{BlockingOutput, BlockingSession, Kind, Parameters};
+use fragmenta_postgres::Column;
+use fragmenta_postgres::error::{Failure, Result};
+use fragmenta_sql::{BlockingOutput, BlockingSession, Kind, Parameters, Role};
 
 use super::Connection;
-use super::extended::Prepared;
+use super::portal::{Portal, State, no_portal};
 use super::rows::{Rows, Sink, Wait};
-use crate::catalog::{self, Login, Need};
-use crate::commands::{Command, Sql};
+use crate::catalog::{self, CatalogUse, Context};
+use crate::commands::{Command, Sql, TransactionControl};
+use crate::settings;
 use crate::wire::Signal;
-use crate::{limits, settings};
-
-/// A command with its parameters. A cursor is one too.
-pub(super) struct Portal {
-    pub(super) prepared: Rc<Prepared>,
-    pub(super) parameters: Parameters,
-    /// Which columns are wanted in binary.
-    formats: Vec<bool>,
-    state: State,
-    /// Whether it outlives its transaction.
-    pub(super) is_held: bool,
-    started: Instant,
-}
-
-enum State {
-    New,
-    /// The rows, and the start of the reply that their number completes. Some replies have no number.
-    Running {
-        rows: Rows,
-        tag: String,
-        is_counted: bool,
-    },
-    /// A `FETCH`, with the columns of its cursor.
-    Fetching(Vec<Column>),
-    Done(String),
-    /// The text had no statement.
-    Empty,
-}
-
-impl Portal {
-    pub(super) fn new(prepared: Rc<Prepared>, parameters: Parameters, formats: Vec<bool>) -> Self {
-        Self {
-            prepared,
-            parameters,
-            formats,
-            state: State::New,
-            is_held: false,
-            started: Instant::now(),
-        }
-    }
-
-    pub(super) fn is_new(&self) -> bool {
-        matches!(self.state, State::New)
-    }
-
-    /// Returns the columns of a portal that has started, unless it has no rows.
-    pub(super) fn columns(&self) -> Option<&[Column]> {
-        match &self.state {
-            State::Running { rows, .. } => Some(&rows.columns),
-            State::Fetching(columns) => Some(columns),
-            _ => None,
-        }
-    }
-
-    /// Gives `columns` the formats that the client has asked for, if it has.
-    pub(super) fn formatted(&self, mut columns: Vec<Column>) -> Result<Vec<Column>> {
-        if !self.formats.is_empty() {
-            let formats = formats(&self.formats, columns.len())?;
-            columns
-                .iter_mut()
-                .zip(formats)
-                .for_each(|(column, is_binary)| column.is_binary = is_binary);
-        }
-        Ok(columns)
-    }
-}
-
-pub(super) fn no_portal(name: &str) -> Failure {
-    Failure::new("34000", format!("cursor \"{name}\" does not exist"))
-}
 
 impl Connection<'_> {
-    /// Gives the session a new monitor, which a request to cancel and the timeout reach.
-    pub(super) fn watch(&mut self) -> Monitor {
+    /// Gives the session a new monitor, which is cancelled by a cancel request or by `statement_timeout`.
+    pub(super) fn new_monitor(&mut self) -> Monitor {
         let monitor = Monitor::new();
         self.session.set_monitor(monitor.clone());
         self.client.begin(&monitor, self.settings.timeout);
@@ -104,39 +33,48 @@ impl Connection<'_> {
         sql: &Sql,
         work: impl FnOnce(&mut BlockingSession) -> fragmenta::Result<T>,
     ) -> Result<T> {
-        if sql.need == Need::Nothing || sql.statement.is_setting() {
+        if sql.catalog_use == CatalogUse::Nothing || sql.statement.is_setting() {
             return Ok(work(&mut self.session)?);
         }
-        let login = Login {
+        let context = self.catalog_context(sql.catalog_use)?;
+        Ok(work(&mut catalog::fork(&self.session, sql.catalog_use, context)?)?)
+    }
+
+    fn catalog_context(&self, catalog_use: CatalogUse) -> Result<Context> {
+        // Only an admin may learn who else can log in.
+        let lists_users = catalog_use >= CatalogUse::Tables && self.role == Role::Admin;
+        let mut users = vec![(self.user.clone(), self.role)];
+        if lists_users {
+            let all = self.shared.authenticator.users()?;
+            let others = all.roles().filter(|(name, _)| *name != self.user);
+            users.extend(others.map(|(name, role)| (name.to_owned(), self.shared.limit(role))));
+        }
+        let monitor = self.session.database().monitor().clone();
+        let usage = match catalog_use {
+            CatalogUse::Sizes => self.shared.template.database().with_monitor(monitor).usage()?,
+            _ => Vec::new(),
+        };
+        Ok(Context {
             user: self.user.clone(),
             process: self.client.number,
             settings: self.settings.clone(),
-        };
-        Ok(work(&mut catalog::fork(&self.session, sql.need, login)?)?)
+            users,
+            usage,
+        })
     }
 
     pub(super) fn execute(&mut self, sql: &Sql, parameters: &Parameters) -> Result<BlockingOutput> {
-        let is_beginning = sql.is_plain_begin && !self.session.is_in_transaction();
+        let was_in_transaction = self.session.is_in_transaction();
         let output = self
             .with_session(sql, |session| session.execute_with(sql.statement.clone(), parameters))?;
-        if is_beginning {
-            self.apply_default_isolation()?;
-        }
-        // A `BEGIN` within an implicit transaction makes that an ordinary one, and needs no warning.
-        if self.is_implicit && ["BEGIN", "START TRANSACTION"].contains(&sql.tag.as_str()) {
-            self.is_implicit = false;
-        } else {
+        // The client does not know of an implicit transaction, so its `BEGIN` deserves no warning.
+        if !(self.is_implicit && matches!(sql.control, Some(TransactionControl::Begin { .. }))) {
             output.warnings().iter().for_each(|warning| self.warn(&warning.to_string()));
         }
-        self.is_implicit &= self.session.is_in_transaction();
-        Ok(output)
-    }
-
-    fn apply_default_isolation(&mut self) -> Result<()> {
-        if self.settings.is_serializable() {
-            self.session.sql("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")?;
+        if let Some(control) = &sql.control {
+            self.after_control(control, was_in_transaction)?;
         }
-        Ok(())
+        Ok(output)
     }
 
     /// Starts a query or a subscription, and fails on any other statement.
@@ -160,7 +98,7 @@ impl Connection<'_> {
 
     /// Starts `portal`. If `more_may_follow` in the same request, a write first opens an implicit transaction.
     pub(super) fn start(&mut self, portal: &mut Portal, more_may_follow: bool) -> Result<()> {
-        let (prepared, monitor) = (portal.prepared.clone(), self.watch());
+        let (prepared, monitor) = (portal.prepared.clone(), self.new_monitor());
         portal.started = Instant::now();
         let Some(command) = &prepared.command else {
             portal.state = State::Empty;
@@ -185,15 +123,14 @@ impl Connection<'_> {
             && !matches!(kind, Kind::Read | Kind::Subscription)
             && !self.session.is_in_transaction()
         {
-            self.session.sql("BEGIN")?;
-            self.is_implicit = true;
-            self.apply_default_isolation()?;
+            self.begin_implicit_transaction()?;
         }
         let done = |tag: &str| State::Done(tag.to_owned());
         portal.state = match command {
             Command::Sql(sql) => self.start_sql(portal, sql, kind, monitor)?,
             Command::Set { name, value, tag } => {
-                let value = value.clone().unwrap_or_else(|| self.initial.1.get(name).to_owned());
+                let value =
+                    value.clone().unwrap_or_else(|| self.initial_settings.get(name).to_owned());
                 self.set(name, &value).map(|()| done(tag))?
             }
             Command::Show(name) => {
@@ -256,10 +193,8 @@ impl Connection<'_> {
         monitor: Monitor,
     ) -> Result<State> {
         let mut output = self.execute(sql, &portal.parameters)?;
-        if sql.tag == "COMMIT" || (sql.tag == "ROLLBACK" && !self.session.is_in_transaction()) {
-            self.portals.retain(|_, portal| portal.is_held);
-        } else if sql.tag == "USE" {
-            self.settings.set(settings::SEARCH_PATH, &self.session.namespace())?;
+        if sql.tag == "USE" {
+            self.set(settings::SEARCH_PATH, &self.session.namespace())?;
         }
         let (tag, is_counted) = match kind {
             Kind::Change { verb: "INSERT", .. } => ("INSERT 0", true),
@@ -324,66 +259,9 @@ impl Connection<'_> {
         self.wire.out.complete(&tag);
         Ok(())
     }
-
-    fn declare(
-        &mut self,
-        name: &str,
-        mut cursor: Portal,
-        query: &Sql,
-        monitor: Monitor,
-    ) -> Result<()> {
-        if !cursor.is_held && !self.session.is_in_transaction() {
-            return Err(Failure::new("25P01", "DECLARE needs an open transaction, or WITH HOLD"));
-        }
-        self.check_new_portal(name)?;
-        let mut rows = self.query(query, &cursor.parameters, monitor)?;
-        rows.columns = cursor.formatted(rows.columns)?;
-        // The end of the transaction may delete the files that the rows are in.
-        if cursor.is_held && !rows.is_subscription {
-            let mut held = Spool::new(self.session.database().memory());
-            rows.batches.try_for_each(|batch| held.push(batch?))?;
-            rows.batches = Box::new(held.into_batches());
-        }
-        cursor.state = State::Running { rows, tag: "SELECT".to_owned(), is_counted: true };
-        self.portals.insert(name.to_owned(), cursor);
-        Ok(())
-    }
-
-    pub(super) fn check_new_portal(&self, name: &str) -> Result<()> {
-        if !name.is_empty() && self.portals.contains_key(name) {
-            return Err(Failure::new("42P03", format!("cursor \"{name}\" already exists")));
-        } else if !name.is_empty() && self.portals.len() >= limits::PORTALS {
-            return Err(Failure::new(
-                PAST_LIMIT,
-                format!("{} cursors are open, which is the limit", limits::PORTALS),
-            ));
-        }
-        Ok(())
-    }
-
-    pub(super) fn cursor_columns(&self, name: &str) -> Result<Vec<Column>> {
-        Ok(self
-            .portals
-            .get(name)
-            .and_then(Portal::columns)
-            .ok_or_else(|| no_portal(name))?
-            .to_vec())
-    }
-
-    /// Runs a `FETCH` or a `MOVE`, and returns its number of rows. A cursor that fails is closed.
-    fn fetch(&mut self, command: &Command, columns: &[Column], sink: Sink<'_>) -> Result<u64> {
-        let Command::Fetch { cursor, rows: limit, timeout, .. } = command else { return Ok(0) };
-        let mut portal = self.portals.remove(cursor).ok_or_else(|| no_portal(cursor))?;
-        let State::Running { rows, .. } = &mut portal.state else { return Err(no_portal(cursor)) };
-        let wait =
-            timeout.map_or(Wait::ForAny, |time: Duration| Wait::Until(Instant::now() + time));
-        let sent = self.send(rows, columns, sink, *limit, wait)?;
-        self.portals.insert(cursor.clone(), portal);
-        Ok(sent)
-    }
 }
 
-/// Returns the number that a change without `RETURNING` gives as its one value.
+/// Returns the number of changed rows, which is the output of a change without `RETURNING`.
 pub(super) fn changed_rows(output: &mut BlockingOutput) -> Result<u64> {
     let counts = output.map(|batch| {
         Ok(batch?

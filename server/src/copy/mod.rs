@@ -82,7 +82,7 @@ impl Format {
                     ));
                 }
                 ("format", _) => {}
-                // Every row is stored as PostgreSQL stores a frozen one: it needs no later rewrite.
+                // `FREEZE` saves PostgreSQL a later rewrite of the rows. Ours never need one, and `pgbench` sends it.
                 ("freeze", _) => _ = flag()?,
                 ("encoding", _) if value.replace('-', "").eq_ignore_ascii_case("UTF8") => {}
                 ("encoding", _) => return Err(wrong("UTF8")),
@@ -111,7 +111,7 @@ impl Format {
         {
             return Err(Failure::new(
                 BAD_VALUE,
-                "the delimiter of COPY could not be told from a value, or from NULL",
+                "the delimiter of COPY must not be the quote, a character of the NULL string, or in the text format a backslash, a period, a digit or a small letter",
             ));
         }
         Ok(format)

@@ -21,14 +21,14 @@ fn target(fields: &mut Fields<'_>) -> Result<Target> {
 
 /// The first message of a connection.
 #[derive(Debug)]
-pub(crate) enum Greeting {
+pub(crate) enum StartupMessage {
     Tls,
     GssEncryption,
     Cancel { process: i32, key: i32 },
     Startup { minor_version: u16, parameters: Vec<(String, String)> },
 }
 
-impl Greeting {
+impl StartupMessage {
     pub(crate) fn parse(body: &[u8]) -> Result<Self> {
         let mut fields = Fields::new(body);
         Ok(match (fields.int16()?, fields.int16()? as u16) {

@@ -12,7 +12,7 @@ use fragmenta_postgres::error::{Failure, PAST_LIMIT, Result};
 use rustls::{ServerConfig, ServerConnection};
 
 pub(crate) use self::backend::{Outbox, Signal};
-pub(crate) use self::frontend::{Greeting, Message, Target};
+pub(crate) use self::frontend::{Message, StartupMessage, Target};
 
 /// The size of one read, and the amount of output that is sent without waiting for more.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -49,7 +49,7 @@ impl Wire {
     }
 
     pub(crate) fn start_tls(&mut self, config: Arc<ServerConfig>) -> Result<()> {
-        // Anyone on the way could have added such bytes, and they would pass for encrypted ones.
+        // An attacker could have injected these bytes, and they would be treated as if they had been encrypted.
         if !self.unread().is_empty() {
             return Err(Failure::protocol("unencrypted data came after the request for TLS"));
         }
@@ -58,8 +58,8 @@ impl Wire {
     }
 
     /// Reads a message of the kind that opens a connection, which has no type.
-    pub(crate) fn greeting(&mut self) -> Result<Greeting> {
-        Greeting::parse(self.frame(0)?)
+    pub(crate) fn startup_message(&mut self) -> Result<StartupMessage> {
+        StartupMessage::parse(self.frame(0)?)
     }
 
     pub(crate) fn message(&mut self) -> Result<Message> {
