@@ -36,3 +36,21 @@ CREATE MATERIALIZED VIEW m AS SELECT name, count(*) AS n FROM items GROUP BY nam
 REFRESH MATERIALIZED VIEW totals WITH (full = false)
 CREATE CLUSTER c; SET CLUSTER = c; EXPLAIN CREATE INDEX i IN CLUSTER c ON dear USING arrangement (cents + 1)
 SET 'global-index.enabled' = 'false'; SET memory_limit = '64MiB'; RESET memory_limit
+BEGIN ISOLATION LEVEL SERIALIZABLE; DELETE FROM items WHERE id = 1; SAVEPOINT s; UPDATE items SET x = x + 1; ROLLBACK TO s; COMMIT
+CREATE TABLE t (id SERIAL PRIMARY KEY, c VARCHAR(3) UNIQUE, n INT DEFAULT 7 CHECK (n > 0)); INSERT INTO t (c) VALUES ('a'), ('b') RETURNING *
+CREATE TABLE t (k TEXT PRIMARY KEY, n INT); INSERT INTO t VALUES ('a', 1); INSERT INTO t VALUES ('a', 2) ON CONFLICT (k) DO UPDATE SET n = t.n + excluded.n
+ALTER TABLE items ADD CONSTRAINT c UNIQUE (id); ALTER TABLE items DROP CONSTRAINT c; ALTER TABLE items ALTER COLUMN remark SET DEFAULT 'x'
+ALTER TABLE items ALTER COLUMN remark TYPE INT USING length(remark); ALTER TABLE items ADD COLUMN info.depth INT; ALTER TABLE items RENAME TO things
+INSERT OVERWRITE shop.orders PARTITION (day = 'mon') VALUES (1, 2); INSERT INTO shop.orders REPLACE WHERE item = 2 VALUES ('x', 2, 2); ALTER TABLE shop.orders DROP PARTITION (day = 'x')
+WITH gone AS (SELECT 1 AS id) DELETE FROM items USING gone WHERE items.id = gone.id RETURNING name; TRUNCATE types
+PREPARE p (INT, TEXT) AS SELECT id FROM items WHERE id > $1 AND name <> $2 LIMIT $1; EXECUTE p (2, 'a'); DEALLOCATE p
+CREATE NAMESPACE n; USE n; CREATE TEMPORARY TABLE t AS SELECT 1 AS a; SHOW CREATE TABLE db.items; DROP NAMESPACE n CASCADE
+DROP TABLE types; SHOW DROPPED TABLES; UNDROP TABLE types AS u; VACUUM u WITH (purge = true); DROP TABLE u PURGE
+SET TIME ZONE 'Europe/Oslo'; SELECT date_trunc('day', TIMESTAMPTZ '2025-03-30 01:30:00+00') + INTERVAL '1 day', CAST(now() AS DATE) - 1, 1.5f * 7.25
+SELECT j -> 'a' ->> -1, json_contains(j, '2'), json_keys(j), json_extract(j, '$.a[0]') FROM (SELECT CAST('{"a": [1, 2]}' AS JSON) AS j)
+SELECT name, tag, n FROM items TABLESAMPLE (9 ROWS) REPEATABLE (1), unnest(tags) WITH ORDINALITY AS u(tag, n) NATURAL JOIN dear
+SELECT a.id, (SELECT max(cents) FROM dear WHERE item < a.id) FROM items a ASOF JOIN items b MATCH_CONDITION (a.x > b.x) ON a.name = b.name
+CREATE MATERIALIZED VIEW m AS SELECT item, rank() OVER (PARTITION BY day ORDER BY cents) AS r FROM shop.orders FULL JOIN items ON id = item; DELETE FROM shop.orders WHERE item = 2; REFRESH MATERIALIZED VIEW m
+CREATE MATERIALIZED VIEW m AS SELECT day, min(cents) AS c, count(DISTINCT item) AS n FROM shop.orders WHERE item NOT IN (SELECT id FROM items WHERE x > 2) AND mz_now() > cents GROUP BY ROLLUP (day); UPDATE items SET x = 0; REFRESH MATERIALIZED VIEW m
+CREATE INDEX ON items USING fm (body) WITH ('fm-index.sa-sample-rate' = 4); SELECT highlight(body, 'red fox', 'max_length=9') FROM items WHERE body LIKE '%x%'
+SELECT q.id, s.id FROM items q, LATERAL vector_search('items', 'vector', q.vector, 2, 'max_distance=9', offset => 1) s WHERE q.id < 3

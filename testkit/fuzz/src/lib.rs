@@ -21,7 +21,7 @@ const STACK_BYTES: usize = 64 << 20;
 /// A fuzz target, which takes one kind of input.
 #[derive(Debug)]
 pub struct Target {
-    /// The target's name in `cargo fuzz`.
+    /// The name of the target's program.
     pub name: &'static str,
     /// Returns valid inputs for the fuzzer to start from.
     pub seeds: fn() -> Vec<Vec<u8>>,
@@ -69,10 +69,10 @@ impl Target {
     }
 }
 
-/// Whether the input might make the engine write to a folder or contact a host. Such an input is not run.
+/// Whether the input might make the engine use a folder or contact a host. Such an input is not run.
 fn could_leave_memory(input: &[u8]) -> bool {
     let text = String::from_utf8_lossy(input).to_lowercase();
-    ["://", "external", "copy"].iter().any(|word| text.contains(word))
+    ["://", "external", "copy", "read_", "connection"].iter().any(|word| text.contains(word))
 }
 
 #[cfg(test)]

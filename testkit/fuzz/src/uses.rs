@@ -68,6 +68,7 @@ pub(crate) fn index(table: &Snapshot, name: &str) -> Result<()> {
         "by_bloom" => vec![body().eq("fields item11").or(body().is_null())],
         "by_tags" => vec![col("tags").has_all([1, 11]), !col("tags").has_any([0, 12])],
         "by_grams" => vec![body().contains("running"), body().matches("item1|foxes")],
+        "by_part" => vec![text().contains("e 3"), !text().contains("ang")],
         "by_place" => vec![point("x", "y").intersects(Geometry::envelope(2.5, 0.0, 30.0, 6.5))],
         "by_words" => vec![body().has_words("fox item3"), body().has_phrase("red foxes", 1)],
         _ => Vec::new(),
@@ -79,7 +80,7 @@ pub(crate) fn index(table: &Snapshot, name: &str) -> Result<()> {
             Match::new("body", "fax item1").fuzziness(1).into(),
             TextQuery::phrase("body", "running über", 0).into(),
         ],
-        "by_vector" => vec![near("vector")],
+        "by_vector" | "by_bits" => vec![near("vector")],
         "by_codes" => vec![near("rounded")],
         _ => Vec::new(),
     };

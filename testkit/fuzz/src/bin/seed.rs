@@ -1,4 +1,4 @@
-//! Writes the first inputs of each target to `corpus`, where `cargo fuzz` looks for them.
+//! Writes the first inputs of each target to `corpus`, where the fuzzer looks for them.
 
 use std::path::Path;
 use std::{fs, io};
