@@ -12,9 +12,9 @@ use crate::incremental::{Applied, Increment};
 use crate::planner::{LazyPlan, Planner};
 use crate::rules::UnsavedResults;
 use crate::snapshot::StatementSnapshot;
-use crate::state::{Buffer, Codec, Index};
+use crate::state::{Buffer, Codec, Index, Weighted};
 
-/// A query with the state of its rules at one snapshot. It does not hold the query's rows.
+/// A query with the state of its rules at one snapshot.
 pub(super) struct TrackedQuery {
     pub(super) schema: SchemaRef,
     pub(super) codec: Codec,
@@ -25,6 +25,8 @@ pub(super) struct TrackedQuery {
     lineage: Lineage,
     /// `None` if the rows were computed without rules.
     state: Option<RuleState>,
+    /// The rows of a query without rules. Running such a query again might not give the rows that were sent.
+    rows: Option<Index>,
 }
 
 impl TrackedQuery {
@@ -46,16 +48,20 @@ impl TrackedQuery {
             lineage: snapshot.lineage(&definition)?,
             snapshot: snapshot.clone(),
             state: None,
+            rows: None,
         };
-        let rules = view.rules()?.ok();
-        if !wants_rows && rules.as_ref().is_none_or(|rules| rules.labels().next().is_none()) {
-            query.state = rules.map(|dataflow| RuleState { dataflow, indexes: Vec::new() });
+        if let Ok(dataflow) = view.rules()?
+            && !wants_rows
+            && dataflow.labels().next().is_none()
+        {
+            query.state = Some(RuleState { dataflow, indexes: Vec::new() });
             return Ok((query, None));
         }
         let (rows, state) = view.build(None)?;
+        let rows = (wants_rows || state.is_none()).then(|| query.sorted(rows)).transpose()?;
+        query.rows = rows.as_ref().filter(|_| state.is_none()).map(|rows| rows.with_delta(None));
         query.state = state;
-        let rows = wants_rows.then(|| query.sum([(rows, 1)])).transpose()?;
-        Ok((query, rows))
+        Ok((query, rows.filter(|_| wants_rows)))
     }
 
     /// Moves to `snapshot`, and returns the delta. Returns `None` if nothing that the query reads has changed.
@@ -68,17 +74,7 @@ impl TrackedQuery {
         let view = LazyPlan::new(&snapshot, &*planner, &definition);
         let delta = match self.increment(&view, &lineage)? {
             Some(delta) => delta,
-            None => {
-                // Both sides take the results of functions from the state, so that a deleted row is the row that was sent.
-                let (after, state) = view.build(self.state.as_ref())?;
-                let earlier = |label: &str| self.state.as_ref()?.index(label);
-                let before = planner
-                    .plan(&self.snapshot, &definition, false)?
-                    .build(&self.snapshot, &UnsavedResults::default(), earlier)?
-                    .rows;
-                self.state = state;
-                self.sum([(before, -1), (after, 1)])?
-            }
+            None => self.rebuild(&view)?,
         };
         (self.snapshot, self.lineage) = (snapshot.clone(), lineage);
         Ok(Some(delta))
@@ -102,18 +98,38 @@ impl TrackedQuery {
         Ok(Some(rows))
     }
 
-    /// Adds up some sets of rows, each with a weight.
-    fn sum(&self, parts: impl IntoIterator<Item = (Rows<'static>, i64)>) -> Result<Index> {
-        let sum = Buffer::new(&self.snapshot.database);
-        for (rows, weight) in parts {
-            for batch in rows {
-                sum.push(self.codec.encode_delta(Delta::uniform(
-                    &batch?,
-                    self.schema.fields(),
-                    weight,
-                )?)?)?;
+    /// Computes the query from scratch, and returns how its rows differ from the earlier ones.
+    fn rebuild(&mut self, view: &LazyPlan<'_>) -> Result<Index> {
+        // Both builds take the results of functions from the state, so that a deleted row is the row that was sent.
+        let (after, state) = view.build(self.state.as_ref())?;
+        let after = self.sorted(after)?;
+        let before = match &self.rows {
+            Some(rows) => rows.with_delta(None),
+            None => {
+                let plan = self.planner.plan(&self.snapshot, &self.definition, false)?;
+                let earlier = |label: &str| self.state.as_ref()?.index(label);
+                self.sorted(plan.build(&self.snapshot, &UnsavedResults::default(), earlier)?.rows)?
+            }
+        };
+        let (difference, mut batch) = (Buffer::new(&self.snapshot.database), Weighted::default());
+        for (rows, sign) in [(&before, -1), (&after, 1)] {
+            let mut reader = rows.after().reader()?;
+            while let Some((entry, weight)) = reader.next()? {
+                difference.gather(&mut batch, entry, sign * weight)?;
             }
         }
-        Ok(Index::default().then(sum.finish()?))
+        difference.push(batch)?;
+        let difference = Index::default().then(difference.finish()?);
+        (self.rows, self.state) = (state.is_none().then_some(after), state);
+        Ok(difference)
+    }
+
+    fn sorted(&self, rows: Rows<'static>) -> Result<Index> {
+        let sorted = Buffer::new(&self.snapshot.database);
+        for batch in rows {
+            let delta = Delta::uniform(&batch?, self.schema.fields(), 1)?;
+            sorted.push(self.codec.encode_delta(delta)?)?;
+        }
+        Ok(Index::default().then(sorted.finish()?))
     }
 }
