@@ -46,6 +46,13 @@ pub enum Warning {
     },
     /// A file that a query read has a likely mistake. The value describes it.
     OddFile(String),
+    /// A subsource lacks generated columns, because PostgreSQL does not publish them.
+    UnpublishedColumns {
+        /// The subsource.
+        table: String,
+        /// The columns.
+        columns: Vec<String>,
+    },
     /// `BEGIN` was ignored, because a transaction is open.
     AlreadyInTransaction,
     /// `COMMIT` or `ROLLBACK` was ignored, because no transaction is open.
@@ -106,6 +113,11 @@ impl fmt::Display for Warning {
                 counted(*rows, "row")
             ),
             Self::OddFile(problem) => f.write_str(problem),
+            Self::UnpublishedColumns { table, columns } => write!(
+                f,
+                "subsource '{table}' lacks the generated columns that PostgreSQL does not publish: {}",
+                columns.join(", ")
+            ),
             Self::AlreadyInTransaction => f.write_str("there is already a transaction in progress"),
             Self::NoTransaction => f.write_str("there is no transaction in progress"),
             Self::ClusterSizeIgnored { cluster, size } => write!(

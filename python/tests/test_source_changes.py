@@ -172,6 +172,7 @@ def test_a_change_that_cannot_be_followed_stops_only_its_subsource(upstream, cha
 GENERATED = "CREATE TABLE t (id int NOT NULL, twice int GENERATED ALWAYS AS (n * 2) STORED, n int, PRIMARY KEY ({}))"
 
 
+@pytest.mark.filterwarnings("ignore:.*does not publish")
 def test_a_generated_column_is_followed_if_it_is_published(upstream):
     is_published = upstream.version >= 18
     publication = "FOR TABLE t" + " WITH (publish_generated_columns = stored)" * is_published
@@ -181,6 +182,12 @@ def test_a_generated_column_is_followed_if_it_is_published(upstream):
     assert upstream.rows("SELECT * FROM t ORDER BY id") == upstream.run(f"SELECT {columns} FROM t ORDER BY id")
 
 
+def test_create_source_warns_of_a_generated_column_that_is_not_published(upstream):
+    with pytest.warns(fragmenta.FragmentaWarning, match="does not publish: twice"):
+        upstream.follow(GENERATED.format("id"))
+
+
+@pytest.mark.filterwarnings("ignore:.*does not publish")
 def test_a_key_with_an_unpublished_column_identifies_no_row(upstream):
     with pytest.raises(fragmenta.InvalidInputError, match="generated column 'twice'"):
         upstream.follow(f"{GENERATED.format('id, twice')}; INSERT INTO t (id, n) VALUES (1, 1), (1, 2)")
@@ -207,6 +214,7 @@ def test_row_filters_column_lists_and_odd_names(upstream):
     assert upstream.rows("SELECT * FROM shop.small") == [(2, "c")]
 
 
+@pytest.mark.filterwarnings("ignore:.*does not publish")
 def test_a_partitioned_table_is_followed_through_its_root(upstream):
     upstream.follow(
         """CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED) PARTITION BY RANGE (id);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::Float64Array;
 use datafusion::common::TableReference;
-use fragmenta::{Entity, Error, Result, TableName};
+use fragmenta::{Entity, Error, Result, TableName, Warning};
 use fragmenta_format::Object;
 use fragmenta_sources::{Selection, SourceStatus, UpstreamName};
 
@@ -16,6 +16,12 @@ use crate::syntax::{SourceCommand, Tables};
 impl Runner {
     pub(super) fn sources(&self, command: SourceCommand) -> Result<Output> {
         let database = &self.database;
+        let extended = match &command {
+            SourceCommand::Create { name, .. } | SourceCommand::AddSubsources(name, _) => {
+                Some(name.clone())
+            }
+            _ => None,
+        };
         let (is_lenient, outcome) = match command {
             SourceCommand::CreateConnection { name, if_not_exists, options } => {
                 (if_not_exists, fragmenta_sources::create_connection(database, &name, options))
@@ -56,7 +62,14 @@ impl Runner {
             ) if is_lenient => {}
             other => other?,
         }
-        Ok(Output::default())
+        let Some(source) = extended else { return Ok(Output::default()) };
+        let mut subsources = fragmenta_sources::subsources(&database.source(&source)?)?;
+        subsources.retain(|subsource| !subsource.omitted_columns.is_empty());
+        let warnings = subsources.into_iter().map(|subsource| Warning::UnpublishedColumns {
+            table: subsource.name.to_string(),
+            columns: subsource.omitted_columns,
+        });
+        Ok(Output::default().with_warnings(warnings.collect()))
     }
 
     fn selection(&self, Tables { listed, text_columns }: Tables) -> Selection {
