@@ -77,29 +77,20 @@ fn a_database_of_format_2_opens_whole() {
     check_fixture("format-2", "accounts items moves notes ranked stock totals types shop.orders");
 }
 
-macro_rules! cases {
-    ($($name:ident),*) => {$(
-        #[test]
-        fn $name() {
-            run(Sandbox::new(), concat!("tests/cases/", stringify!($name), ".slt"));
-        }
-    )*};
-}
-
-cases!(
-    changes, computed, keys, merges, methods, partitions, scopes, ranking, refresh, search,
-    spellings, statements, values, views
-);
-
 /// Runs each file in a folder of `tests/cases`, and names all that fail.
 fn run_folder(folder: &str) {
     let folder = format!("tests/cases/{folder}");
     let entries = std::fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let files: Vec<_> =
-        entries.map(|entry| format!("{folder}/{}", entry.unwrap().file_name().display())).collect();
+    let paths = entries.map(|entry| format!("{folder}/{}", entry.unwrap().file_name().display()));
+    let files = Vec::from_iter(paths.filter(|path| path.ends_with(".slt")));
     let fails = |file: &&String| std::panic::catch_unwind(|| run(Sandbox::new(), file)).is_err();
     assert!(!files.is_empty());
     assert_eq!(files.iter().filter(fails).collect::<Vec<_>>(), Vec::<&String>::new());
+}
+
+#[test]
+fn general() {
+    run_folder(".");
 }
 
 macro_rules! folders {
