@@ -24,7 +24,7 @@ class Location:
     @classmethod
     def of(cls, address: str, options: dict[str, str], cache_bytes: int | None, memory_limit: int | None) -> "Location":
         """Returns the location, and remembers its credentials in this process."""
-        public = frozenset(option for option in options.items() if not _is_secret(*option))
+        public = frozenset(option for option in options.items() if not _native.is_secret(*option))
         location = cls(address, public, cache_bytes, memory_limit)
         if len(public) < len(options):
             _known_options[location] = options
@@ -34,11 +34,6 @@ class Location:
         """Opens a new connection."""
         options = _known_options.get(self, dict(self.storage_options))
         return _native.Connection(self.address, options, self.cache_bytes, self.memory_limit)
-
-
-def _is_secret(name: str, value: str) -> bool:
-    """Whether an option is withheld. A proxy's URL without a login is sent, or a worker would bypass the proxy."""
-    return "@" in value if name.lower().endswith("proxy_url") else _native.is_secret(name)
 
 
 def refuse_transaction() -> NoReturn:

@@ -23,10 +23,10 @@ mod writes;
 
 use pyo3::prelude::*;
 
-/// Whether the storage option with this name is a credential.
+/// Whether a storage option holds a credential.
 #[pyfunction]
-fn is_secret(name: &str) -> bool {
-    fragmenta::store::location::is_secret(name)
+fn is_secret(name: &str, value: &str) -> bool {
+    fragmenta::store::location::is_secret(name, value)
 }
 
 /// Returns `location` in a form that does not depend on the working directory.

@@ -6,11 +6,10 @@
 
 use std::sync::Mutex;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::UInt64Type;
+use arrow::array::RecordBatch;
 use arrow_pyarrow::PyArrowType;
-use fragmenta::{Error, Result, RowId, Scan, Snapshot};
-use fragmenta_coverage::{RowList, RowSet};
+use fragmenta::{Error, Result, Scan, Snapshot};
+use fragmenta_coverage::RowList;
 use pyo3::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -44,18 +43,7 @@ impl Windows {
         (shard, shards): (u32, u32),
     ) -> Result<Self> {
         let columns = scan.schema()?.fields().iter().map(|field| field.name().clone()).collect();
-        let mut rows = RowSet::new();
-        for batch in scan.select([""; 0]).batches_with_ids()? {
-            rows |= &RowSet::from_iter(
-                batch?
-                    .column(0)
-                    .as_primitive::<UInt64Type>()
-                    .values()
-                    .iter()
-                    .copied()
-                    .map(RowId::new),
-            );
-        }
+        let rows = scan.row_ids()?;
         let count = u32::try_from(rows.len())
             .map_err(|_| Error::invalid("batches() takes fewer than 2^32 rows; give a filter"))?;
         let window_rows =

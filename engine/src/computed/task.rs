@@ -43,7 +43,7 @@ impl Snapshot {
         let staleness = Staleness::of(manifest, task.field)
             .filter(|staleness| staleness.column.generator.upgraded() == *task.generator)
             .ok_or_else(|| {
-                Error::conflict("the column was dropped or defined anew during its refresh")
+                Error::conflict("the column was dropped or redefined during its refresh")
             })?;
         let wanted = if task.recomputes { manifest.fragments().live() } else { &staleness.stale };
         let wanted = &(&task.rows & wanted) - &staleness.waiting;

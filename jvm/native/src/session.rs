@@ -79,13 +79,9 @@ impl Session {
     }
 }
 
-/// Lists the options that hold credentials. A proxy's URL counts only if it has a login, since a worker that lacked
-/// the URL would bypass the proxy.
+/// Lists the options that hold credentials.
 pub(crate) fn credential_names(options: &Options) -> Value {
-    let credentials = options.iter().filter(|(name, value)| {
-        let is_proxy = name.to_lowercase().ends_with("proxy_url");
-        if is_proxy { value.contains('@') } else { location::is_secret(name) }
-    });
+    let credentials = options.iter().filter(|(name, value)| location::is_secret(name, value));
     credentials.map(|(name, _)| name.as_str()).collect()
 }
 

@@ -24,20 +24,20 @@ pub(super) struct Secrets(Vec<String>);
 impl Secrets {
     /// The credentials in `options` and in the environment.
     pub(super) fn new(options: &Options, environment: &Options) -> Self {
-        let secrets = options.iter().chain(environment).filter(|(name, _)| is_secret(name));
+        let secrets =
+            options.iter().chain(environment).filter(|(name, value)| is_secret(name, value));
         Self::of(secrets.map(|(_, value)| value.clone()))
     }
 
     /// The credentials that a request carries.
     pub(super) fn of_request(request: &HttpRequest) -> Self {
-        let headers = request
-            .headers()
-            .iter()
-            .filter(|(name, _)| *name == "authorization" || is_secret(name.as_str()));
+        let headers = request.headers().iter();
+        let headers =
+            headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
         // An authorization starts with its scheme, and may list several values.
         let words = headers
-            .filter_map(|(_, value)| value.to_str().ok())
-            .flat_map(|value| value.split([' ', ',']));
+            .filter(|(name, value)| *name == "authorization" || is_secret(name, value))
+            .flat_map(|(_, value)| value.split([' ', ',']));
         let signatures = request
             .uri()
             .query()

@@ -23,7 +23,7 @@ impl Table {
         }
         if !field.is_nullable() {
             return Err(Error::invalid(format!(
-                "field '{}' must allow NULL, which the rows so far will have",
+                "field '{}' must allow NULL, since the existing rows have no value for it",
                 field.name()
             )));
         }
