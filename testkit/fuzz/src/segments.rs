@@ -107,8 +107,8 @@ pub(crate) fn try_page(input: &[u8]) -> Result<()> {
     let name = &index.definition.name;
     // A search uses only one of the two indexes on the column `vector`.
     match name.as_str() {
-        "by_bits" => table.drop_index("by_vector")?,
-        "by_vector" => table.drop_index("by_bits")?,
+        "by_bits" => _ = table.drop_index("by_vector")?,
+        "by_vector" => _ = table.drop_index("by_bits")?,
         _ => {}
     }
     let searched = uses::index(&table.snapshot()?, name);
