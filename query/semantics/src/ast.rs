@@ -9,6 +9,8 @@ use datafusion::sql::sqlparser::ast::*;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use crate::walk::visit_relations;
+
 /// Returns the name that an identifier refers to. It is in lower case unless the identifier is
 /// quoted.
 pub fn normalized(ident: &Ident) -> String {

@@ -42,6 +42,7 @@ mod subquery;
 pub mod syntax;
 mod timestamps;
 mod tuple_set;
+pub mod walk;
 mod zone;
 
 pub use convert::assign;

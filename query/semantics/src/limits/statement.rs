@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::{MAX_SUBQUERY_LEVELS, past_limit, too_many_subquery_levels};
 use crate::ast::{bare_name, normalized, relation_uses};
+use crate::walk::walk_mut;
 
 /// The maximum number of `WITH` queries in a statement.
 const MAX_WITH_QUERIES: usize = 2_000;
@@ -34,7 +35,7 @@ pub fn bound_statement<T: Visit + VisitMut>(tree: &mut T) -> Result<(), String> 
         frames: vec![Frame::default()],
         ..Estimate::default()
     };
-    VisitMut::visit(tree, &mut estimate).break_value().map_or(Ok(()), Err)?;
+    walk_mut(tree, &mut estimate).break_value().map_or(Ok(()), Err)?;
     match estimate.frames[0].total.nodes
         > ALWAYS_ALLOWED_NODES.max(MAX_GROWTH * estimate.statement_nodes)
     {

@@ -19,6 +19,7 @@ use datafusion::sql::sqlparser::ast::*;
 use super::from::Scope;
 use super::select_list::{output_name, position};
 use crate::ast::{call, function_name, is_aggregate, normalized, take};
+use crate::walk::{visit_expressions, visit_expressions_mut};
 
 const SHOWN_CAST: &str = "shown_cast";
 

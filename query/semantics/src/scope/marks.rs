@@ -11,12 +11,13 @@ use super::select_list::{grouping_keys, output_name, position};
 use super::{MergedColumns, cast_names, lateral_call, order_by, whole_rows};
 use crate::ast::{query_of, select_all, take_body};
 use crate::joins::{constraint, is_unnest};
+use crate::walk::walk_mut;
 
 /// Marks the `SELECT`s in `tree` that the session from [`state`](crate::state) must rewrite during
 /// planning. The marks are not valid SQL, so afterwards `tree` may only be planned, not printed or
 /// inspected.
 pub fn mark_scopes(tree: &mut impl VisitMut, merged: MergedColumns) {
-    let _ = tree.visit(&mut Marker(merged));
+    let _ = walk_mut(tree, &mut Marker(merged));
 }
 
 /// If `factor` is a marked subquery, returns the setting that its alias encodes.

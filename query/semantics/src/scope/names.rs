@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
 use crate::ast::{ident, normalized};
+use crate::walk::walk_mut;
 
 /// A column, with the table name and column name by which the query refers to it.
 #[derive(Clone)]
@@ -55,7 +56,7 @@ pub(super) fn rename(tree: &mut impl VisitMut, scope: &Scope) {
     let hidden: Vec<&Named> =
         scope.columns.iter().filter(|named| named.name != named.column.name).collect();
     if !hidden.is_empty() {
-        let _ = tree.visit(&mut Renamer { hidden, shadows: Vec::new() });
+        let _ = walk_mut(tree, &mut Renamer { hidden, shadows: Vec::new() });
     }
 }
 

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
 use crate::ast::{function_name, ident, is_aggregate, normalized, number};
+use crate::walk::visit_expressions;
 
 /// Appended to an alias to hide it.
 const HIDDEN_SUFFIX: &str = "$alias$";

@@ -11,6 +11,7 @@ use super::from::Scope;
 use super::names::{self, Named};
 use super::{cast_names, order_by};
 use crate::ast::{ident, normalized, take, value_of};
+use crate::walk::visit_expressions_mut;
 
 pub(super) fn rewrite(query: &mut Query, scope: &mut Scope) -> Result<()> {
     let SetExpr::Select(select) = &mut *query.body else { return Ok(()) };

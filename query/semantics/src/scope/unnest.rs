@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::ast::*;
 use super::from::Scope;
 use crate::ast::normalized;
 use crate::joins::{UNNEST, row_by_row, unnest_parts};
+use crate::walk::visit_expressions;
 
 /// Returns whether `factor` is an `UNNEST` that this module must plan. DataFusion can plan an
 /// `UNNEST` of constants itself, with any kind of join.

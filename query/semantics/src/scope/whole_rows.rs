@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
 use crate::ast::{ident, normalized};
+use crate::walk::{visit_expressions, walk_mut};
 
 /// The name of the extra column that holds a table's whole row.
 const ROW: &str = "*";
@@ -41,8 +42,8 @@ pub(super) fn are_in(select: &Select, order_by: &Option<OrderBy>) -> bool {
 /// tables.
 pub(super) fn replace(select: &mut Select, order_by: &mut Option<OrderBy>) -> Vec<String> {
     let mut replacer = Replacer { tables: Vec::new(), depth: 0 };
-    let _ = VisitMut::visit(select, &mut replacer);
-    let _ = VisitMut::visit(order_by, &mut replacer);
+    let _ = walk_mut(select, &mut replacer);
+    let _ = walk_mut(order_by, &mut replacer);
     replacer.tables
 }
 

@@ -15,14 +15,15 @@ pub use self::allowed::Unsupported;
 pub use self::volatile::is_volatile;
 pub use crate::ast::{call, ident, normalized};
 use crate::conditionals::MarkDeepCases;
+use crate::walk::{walk, walk_mut};
 
 /// Rejects any clause in `tree` that is not implemented, and rewrites the syntax that DataFusion
 /// lacks or misreads.
 pub fn normalize<T: Visit + VisitMut>(tree: &mut T) -> Result<(), Unsupported> {
-    if let ControlFlow::Break(refusal) = Visit::visit(&*tree, &mut allowed::Check) {
+    if let ControlFlow::Break(refusal) = walk(&*tree, &mut allowed::Check) {
         return Err(refusal);
     }
-    let _ = VisitMut::visit(tree, &mut rewrite::Rewrite);
-    let _ = VisitMut::visit(tree, &mut MarkDeepCases::default());
+    let _ = walk_mut(tree, &mut rewrite::Rewrite);
+    let _ = walk_mut(tree, &mut MarkDeepCases::default());
     Ok(())
 }

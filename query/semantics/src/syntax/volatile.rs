@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::*;
 
 use crate::ast::{bare_name, normalized, relation_uses};
+use crate::walk::walk;
 
 const VOLATILE_FUNCTIONS: [&str; 3] = ["random", "rand", "uuid"];
 
@@ -34,7 +35,7 @@ pub fn is_volatile(tree: &impl Visit) -> bool {
             }
         }
     }
-    tree.visit(&mut Finder).is_break()
+    walk(tree, &mut Finder).is_break()
 }
 
 /// Materializes the `WITH` queries that have several uses, if any of them is volatile. DataFusion
