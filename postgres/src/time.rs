@@ -33,9 +33,10 @@ impl Zone {
             _ if name.eq_ignore_ascii_case("UTC") => "UTC".to_owned(),
             _ => name.to_owned(),
         };
-        let rules = name
-            .parse()
-            .map_err(|_| Failure::new(BAD_VALUE, format!("'{name}' is not a time zone")))?;
+        const ADVICE: &str = "write a name such as 'Europe/Oslo', or an offset such as '+02:00'";
+        let rules = name.parse().map_err(|_| {
+            Failure::new(BAD_VALUE, format!("'{name}' is not a time zone: {ADVICE}"))
+        })?;
         Ok(Self { name: name.into(), rules })
     }
 }

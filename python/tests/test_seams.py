@@ -108,3 +108,20 @@ def test_new_statements_mean_the_same_through_the_server(server):
         for statement in script:
             connection.execute(statement)
         assert connection.execute(query).fetchall() == rows(db, query) == [(1, "2", 2), (3, "2", 2), (51, "2", 2)]
+
+
+def test_time_travel_reads_a_time_in_the_sessions_zone(db):
+    db.sql("CREATE TABLE t AS SELECT 1 AS n; DELETE FROM t; SET TIME ZONE 'Asia/Tokyo'")
+    [(then,)] = rows(db, 'SELECT CAST(CAST(timestamp AS TIMESTAMP) AS TEXT) FROM "t$history" WHERE version = 1')
+    assert rows(db, f"SELECT n FROM t TIMESTAMP AS OF '{then}'") == [(1,)]
+    db.sql(f"RESTORE TABLE t TO TIMESTAMP AS OF '{then}'")
+    assert rows(db, "FROM t") == [(1,)]
+
+
+def test_maintenance_reports_its_work_through_the_server(server):
+    with server.address.connect() as connection:
+        connection.execute("CREATE TABLE t (n INT); CREATE INDEX i ON t (n); ALTER TABLE t ADD COLUMN m AS n + 1")
+        assert connection.execute("ALTER TABLE t REFRESH INDEX i").fetchall() == [(0, 0, "i")]
+        assert connection.execute("REFRESH COLUMN m ON t", prepare=True).fetchall() == [(0, 0)]
+        assert connection.execute("VACUUM t WITH (dry_run = true)").fetchall() == [(0, 0)]
+        assert connection.execute("VACUUM t").description is None

@@ -6,7 +6,7 @@ use std::time::Duration;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, Tokenizer};
 use fragmenta_postgres::error::{Failure, Result, SYNTAX};
-use fragmenta_sql::{Script, Statement};
+use fragmenta_sql::{Script, Statement, check_hint};
 
 use crate::catalog::{self, CatalogUse};
 use crate::copy::Format;
@@ -79,6 +79,8 @@ type Spanned = (Token, usize, usize);
 pub(crate) fn parse(text: &str) -> Result<Vec<Command>> {
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
     let tokens = tokens.map_err(|error| Failure::new(SYNTAX, format!("syntax error: {error}")))?;
+    // The session does not get the comments before and after a statement.
+    tokens.iter().try_for_each(|token| check_hint(&token.token))?;
     let (mut letters, mut offset, mut at) = (text.chars(), 0, Location::new(1, 1));
     let mut offset_of = |location: Location| {
         while at < location

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion::sql::sqlparser::ast::{self, ExprWithAlias, VisitMut};
+use datafusion::sql::sqlparser::ast::{self, ExprWithAlias};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
@@ -22,6 +22,7 @@ use fragmenta::{Error, Monitor, Operand, Predicate, Result, Snapshot, col};
 use fragmenta_provider::bridge::abandonable;
 use fragmenta_provider::parsing::{check_length, check_tokens, column_named, expect_end};
 use fragmenta_provider::{Provider, depends_on_the_row_alone, from_datafusion, from_parser};
+use fragmenta_semantics::walk::{visit_expressions, walk_mut};
 use fragmenta_semantics::{bound_statement, syntax};
 
 use crate::depth::may_nest_deeply;
@@ -122,7 +123,8 @@ fn tokenize(filter: &str) -> Result<Vec<TokenWithSpan>> {
     check_length(filter)?;
     let tokens = Tokenizer::new(&GenericDialect, filter).tokenize_with_location();
     let tokens = tokens.map_err(|error| from_parser(error.into()))?;
-    check_tokens(&tokens).map(|()| tokens)
+    check_tokens(&tokens)?;
+    crate::syntax::refuse_caret(&tokens).map(|()| tokens)
 }
 
 /// Parses a filter and binds its parameters. Also returns the values that are needed to plan it.
@@ -137,7 +139,7 @@ fn parse(mut tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<(ast
         Parser::new(&GenericDialect).with_tokens_with_locations(with_typed_numbers(tokens));
     let mut written = parser.parse_expr().map_err(from_parser)?;
     expect_end(&parser)?;
-    written.visit(&mut substitution).break_value().map_or(Ok(()), Err)?;
+    walk_mut(&mut written, &mut substitution).break_value().map_or(Ok(()), Err)?;
     bound_statement(&mut written).map_err(Error::invalid)?;
     syntax::normalize(&mut written).map_err(Error::unsupported)?;
     Ok((written, substitution.finish()?))
@@ -166,7 +168,7 @@ fn has_subquery(condition: &ast::Expr) -> bool {
         }
         _ => ControlFlow::Continue(()),
     };
-    ast::visit_expressions(condition, look).is_break()
+    visit_expressions(condition, look).is_break()
 }
 
 /// Converts a planned `condition` to a predicate. `filter` is its text, for error messages.

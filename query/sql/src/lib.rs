@@ -49,5 +49,7 @@ pub use fragmenta_provider::streaming_table;
 pub use output::Output;
 pub use parameters::Parameters;
 pub use session::Session;
-pub use syntax::{ColumnSource, HostedStatement, Kind, Rewrite, Role, Script, Statement};
+pub use syntax::{
+    ColumnSource, HostedStatement, Kind, Rewrite, Role, Script, Statement, check_hint,
+};
 pub use views::{view_query, with_sql};

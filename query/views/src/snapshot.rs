@@ -86,6 +86,11 @@ impl StatementSnapshot {
         *self.now.get_or_init(|| self.database.now())
     }
 
+    /// Makes `time` the result of [`now`](Self::now), unless that was already called.
+    pub fn set_now(&self, time: Timestamp) {
+        self.now.get_or_init(|| time);
+    }
+
     /// Returns the version of a table that the statement reads.
     pub fn pin(&self, name: &TableName) -> Result<Snapshot> {
         let pinned = || self.pinned.lock().unwrap_or_else(PoisonError::into_inner);

@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::ast::*;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use fragmenta::Error;
+use fragmenta_semantics::walk::{visit_expressions, visit_expressions_mut, walk_mut};
 
 use super::functions::{self, REGCLASS};
 use super::{CatalogUse, NAMESPACE, STANDARD_NAMESPACE, standard, tables};
@@ -20,7 +21,7 @@ pub(crate) fn rewrite(statement: &mut Statement) -> fragmenta::Result<()> {
     if is_stored {
         Ok(())
     } else {
-        VisitMut::visit(statement, &mut Translate)
+        walk_mut(statement, &mut Translate)
             .break_value()
             .map_or_else(|| names::add_aliases(statement), Err)
     }

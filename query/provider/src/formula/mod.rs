@@ -19,14 +19,15 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, Ident, Value, ValueWithSpan, VisitorMut};
 use fragmenta::{Entity, Error, Result};
 use fragmenta_filter::{Compiler, Expression, Formula};
 use fragmenta_format::SEMANTICS;
 use fragmenta_semantics::assign;
 use fragmenta_semantics::syntax::normalized;
+use fragmenta_semantics::walk::walk_mut;
 
-pub use self::defaults::{StatementCompiler, store_default};
+pub use self::defaults::{CompilerAt, store_default};
 use crate::errors::from_datafusion;
 use crate::parsing::{column_named, parse_expression, quoted};
 use crate::settings::FORMULA_STATE;
@@ -62,15 +63,21 @@ impl Compiler for SqlCompiler {
         formula: &Formula,
         column: &Field,
     ) -> Result<Arc<dyn Expression>, Box<dyn StdError + Send + Sync>> {
-        StatementCompiler::default().compile_default(formula, column)
+        CompilerAt(now()).compile_default(formula, column)
     }
+}
+
+/// Returns the present time, in whole microseconds.
+pub fn now() -> fragmenta::Timestamp {
+    let elapsed = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    fragmenta::Timestamp::new(elapsed.as_micros() as i64)
 }
 
 /// Converts an expression that a user wrote to a formula, and also returns its planned form. Fails
 /// unless the expression depends only on its row.
 pub fn store(mut written: ast::Expr, schema: &Schema) -> Result<(Formula, Expr)> {
     let mut numbering = Numbering { schema, columns: Vec::new() };
-    written.visit(&mut numbering).break_value().map_or(Ok(()), Err)?;
+    walk_mut(&mut written, &mut numbering).break_value().map_or(Ok(()), Err)?;
     let mut formula =
         Formula::new(&written.to_string(), numbering.columns, DataType::Null, SEMANTICS);
     let planned = plan(&formula, schema)?;

@@ -7,12 +7,13 @@ use datafusion::arrow::array::{Array as _, ArrayRef};
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast::{
     Array, BinaryOperator, Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectItem, Statement,
-    TypedString, Value, ValueWithSpan, VisitorMut, visit_expressions,
+    TypedString, Value, ValueWithSpan, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 use fragmenta::{Error, Result};
 use fragmenta_provider::from_datafusion;
 use fragmenta_semantics::syntax::ident;
+use fragmenta_semantics::walk::visit_expressions;
 
 use super::Values;
 

@@ -91,7 +91,9 @@ impl Binder {
             return Ok(());
         }
         let snapshot = match args.as_ref().map(|args| (as_of(&args.args), &args.args)) {
-            Some((Some(version), _)) => snapshot_as_of(self.pin(name)?.table(), &version)?,
+            Some((Some(version), _)) => {
+                snapshot_as_of(self.pin(name)?.table(), &version, &self.context)?
+            }
             Some((None, arguments)) if bare.as_deref() == Some("table_changes") => {
                 let changes = self.changes(arguments)?;
                 self.point(factor, changes);
@@ -252,12 +254,21 @@ fn version(number: &str) -> Result<Version> {
     })
 }
 
-pub(crate) fn snapshot_as_of(table: &Table, version_of: &AsOf) -> Result<Snapshot> {
+/// A time with no offset is in the time zone of `context`.
+pub(crate) fn snapshot_as_of(
+    table: &Table,
+    version_of: &AsOf,
+    context: &SessionContext,
+) -> Result<Snapshot> {
     match version_of {
         AsOf::Version(number) => table.snapshot_at(version(number)?),
         AsOf::Tag(tag) => table.snapshot_at_tag(tag),
-        AsOf::Time(time) => table.snapshot_at_time(Timestamp::new(
-            string_to_datetime(&"+00:00".parse::<Tz>()?, time)?.timestamp_micros(),
-        )),
+        AsOf::Time(time) => {
+            let zone = context.state_ref().read().config_options().execution.time_zone.clone();
+            let zone: Tz = zone.map_or("+00:00".parse(), |zone| zone.to_string().parse())?;
+            table.snapshot_at_time(Timestamp::new(
+                string_to_datetime(&zone, time)?.timestamp_micros(),
+            ))
+        }
     }
 }

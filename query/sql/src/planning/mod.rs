@@ -51,7 +51,7 @@ pub(crate) fn plan_stored(
     query: &str,
 ) -> Result<LogicalPlan> {
     resolver.count_view()?;
-    let parsed = Script::new(query).without_hints().next().transpose()?;
+    let parsed = Script::new(query).stored().next().transpose()?;
     match parsed.map(Statement::into_parsed).filter(Parsed::is_a_read) {
         Some(Parsed::DataFusion(query)) if matches!(*query, DataFusionStatement::Statement(_)) => {
             let context = SessionContext::new_with_state(state);

@@ -3,9 +3,10 @@
 use std::ops::ControlFlow;
 
 use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Query, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Query, Visitor};
 use fragmenta::{HybridQuery, Result, Search, SearchQuery, Snapshot, TextQuery, VectorQuery};
 use fragmenta_planner::Route;
+use fragmenta_semantics::walk::walk;
 
 use super::arguments::Arguments;
 use crate::clock;
@@ -130,5 +131,5 @@ fn reads_columns(expr: &Expr) -> bool {
             ControlFlow::Continue(())
         }
     }
-    expr.visit(&mut Depth(0)).is_break()
+    walk(expr, &mut Depth(0)).is_break()
 }

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as DataFusionStatement};
-use datafusion::sql::sqlparser::ast::{Statement, Value, visit_relations_mut};
+use datafusion::sql::sqlparser::ast::{Statement, Value};
 use fragmenta::store::StoreError;
 use fragmenta::{Entity, Error, Result, Warning};
 use fragmenta_io::{Compression, Export, Format, TextStyle};
 use fragmenta_provider::bridge::{blocking, write};
 use fragmenta_provider::parsing::column_named;
+use fragmenta_semantics::walk::visit_relations_mut;
 use url::Url;
 
 use super::Runner;

@@ -3,6 +3,7 @@
 
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 
+use datafusion::prelude::SessionContext;
 use fragmenta::{
     CompactionOptions, Entity, Error, Result, Rule, Table, Timestamp, VacuumOptions, Version,
 };
@@ -10,9 +11,13 @@ use fragmenta::{
 use super::options::{BOOLEAN, COUNT, Options, POSITIVE};
 use crate::output::{Output, counts, texts};
 use crate::planning::snapshot_as_of;
-use crate::syntax::{AsOf, TableCommand, TagMode};
+use crate::syntax::{TableCommand, TagMode};
 
-pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {
+pub(super) fn run(
+    table: &Table,
+    command: TableCommand,
+    context: &SessionContext,
+) -> Result<Output> {
     let committed = match command {
         TableCommand::Optimize(options) => return optimize(table, Options::new(options)),
         TableCommand::Vacuum(options) => return vacuum(table, Options::new(options)),
@@ -40,10 +45,16 @@ pub(super) fn run(table: &Table, command: TableCommand) -> Result<Output> {
         },
         TableCommand::DropPrimaryKey => drop_primary_key(table),
         TableCommand::SetTag { name, mode, version } => {
-            set_tag(table, &name, mode, version.as_ref())
+            let tagged = version.map_or_else(
+                || table.snapshot(),
+                |version| snapshot_as_of(table, &version, context),
+            )?;
+            set_tag(table, &name, mode, tagged.version())
         }
         TableCommand::DropTag(tag) => table.drop_tag(&tag),
-        TableCommand::Restore(version) => table.restore(snapshot_as_of(table, &version)?.version()),
+        TableCommand::Restore(version) => {
+            table.restore(snapshot_as_of(table, &version, context)?.version())
+        }
         TableCommand::SetProperties(properties) => table.set_properties(
             &properties
                 .iter()
@@ -62,10 +73,7 @@ fn drop_primary_key(table: &Table) -> Result<Version> {
     }
 }
 
-fn set_tag(table: &Table, name: &str, mode: TagMode, version: Option<&AsOf>) -> Result<Version> {
-    let version = version
-        .map_or_else(|| table.snapshot(), |version| snapshot_as_of(table, version))?
-        .version();
+fn set_tag(table: &Table, name: &str, mode: TagMode, version: Version) -> Result<Version> {
     match mode {
         TagMode::Create => table.create_tag(name, version),
         TagMode::CreateIfAbsent => match table.create_tag(name, version) {

@@ -8,11 +8,12 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
 use fragmenta::{Entity, Error, Result, SearchMode, TableName};
+use fragmenta_provider::formula::CompilerAt;
 use fragmenta_views::StatementSnapshot;
 
 use super::Session;
 use super::temporary::new_view;
-use crate::clock::{self, CompilerAt};
+use crate::clock;
 use crate::output::Output;
 use crate::planning::Names;
 use crate::resolver::Client;
@@ -68,15 +69,18 @@ impl Session {
 
     /// Gives the resolver the snapshots for `parsed`. Returns whether there is a temporary database.
     pub(super) async fn begin_statement(&self, parsed: &Parsed) -> Result<bool> {
-        let now =
-            self.connection.transaction.as_ref().map_or_else(clock::now, |open| open.started_at);
-        // A write always reads in the full search mode, because the fast mode may leave out rows.
-        let snapshot = |(database, cache): Access| match parsed.is_a_read() {
-            true => StatementSnapshot::new(database, cache),
-            false => {
-                let database = database.with_compiler(Arc::new(CompilerAt(now)));
-                StatementSnapshot::new(database.with_search_mode(SearchMode::Full), cache)
+        let started_at = self.connection.transaction.as_ref().map(|open| open.started_at);
+        let now = started_at.unwrap_or_else(clock::now);
+        let snapshot = |(mut database, cache): Access| {
+            if !parsed.is_a_read() {
+                // A write always reads in the full search mode, because the fast mode may leave out rows.
+                database = database
+                    .with_compiler(Arc::new(CompilerAt(now)))
+                    .with_search_mode(SearchMode::Full);
             }
+            let snapshot = StatementSnapshot::new(database, cache);
+            started_at.inspect(|time| snapshot.set_now(*time));
+            snapshot
         };
         let (stored, temporary) = match reads_only_settings(parsed) {
             true => (self.connection.outside_transaction(), None),

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use fragmenta::{Database, Error, Result, TransactionOptions, Warning};
 use fragmenta_provider::bridge::{blocking, cancellable};
+use fragmenta_provider::formula::CompilerAt;
 
 use super::{Connection, Session};
-use crate::clock::{self, CompilerAt};
+use crate::clock;
 use crate::output::{Output, texts};
 use crate::runtime::in_runtime;
 use crate::syntax::TransactionCommand;

@@ -3,12 +3,14 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{ResetStatement, Statement as DataFusionStatement};
-use datafusion::sql::sqlparser::ast::{ObjectName, Select, Set, Statement, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{ObjectName, Select, Set, Statement, Visitor};
 use fragmenta_format::Properties;
+use fragmenta_semantics::walk::walk;
 
 use super::{
-    APPROXIMATE_ORDER, CLUSTER, Command, Control, Explained, IndexCommand, NamespaceCommand,
-    Parsed, SettingCommand, SourceCommand, TableCommand, VIEW_FRESHNESS, ViewCommand,
+    APPROXIMATE_ORDER, CLUSTER, ColumnCommand, Command, Control, Explained, IndexCommand,
+    NamespaceCommand, Parsed, SettingCommand, SourceCommand, TableCommand, VIEW_FRESHNESS,
+    ViewCommand,
 };
 
 /// The settings of DataFusion that any role may change, by the start of their names. None of them is a limit or a path.
@@ -90,12 +92,7 @@ impl Parsed {
                 DataFusionStatement::CopyTo(_) => change("COPY", false),
                 _ => Kind::Report,
             },
-            Self::Ours(Command::Call { .. } | Command::Table(_, TableCommand::Optimize(_))) => {
-                Kind::Report
-            }
-            Self::Ours(Command::View(view)) if matches!(**view, ViewCommand::Explain(_)) => {
-                Kind::Report
-            }
+            Self::Ours(command) if is_report(command) => Kind::Report,
             _ => Kind::Command,
         }
     }
@@ -129,6 +126,19 @@ impl Parsed {
             },
             Self::Unbound(_) => Role::Admin,
         }
+    }
+}
+
+/// Whether `command` returns rows about its work. One that PostgreSQL has too does not, since its clients expect none.
+fn is_report(command: &Command) -> bool {
+    match command {
+        Command::Call { .. }
+        | Command::Table(_, TableCommand::Optimize(_))
+        | Command::Index(_, IndexCommand::Refresh { .. } | IndexCommand::Optimize { .. }) => true,
+        Command::Table(_, TableCommand::Vacuum(options)) => !options.is_empty(),
+        Command::Column(_, _, command) => matches!(**command, ColumnCommand::Refresh { .. }),
+        Command::View(view) => matches!(**view, ViewCommand::Explain(_)),
+        _ => false,
     }
 }
 
@@ -179,7 +189,7 @@ fn role_for_statement(statement: &DataFusionStatement) -> Role {
         _ => return Role::Admin,
     };
     match inner {
-        Statement::Query(query) if query.visit(&mut FindWrites).is_continue() => Role::Reader,
+        Statement::Query(query) if walk(query, &mut FindWrites).is_continue() => Role::Reader,
         Statement::ShowVariable { .. }
         | Statement::ShowColumns { .. }
         | Statement::ShowFunctions { .. }

@@ -37,6 +37,7 @@ pub(super) fn known_hint(token: &Token) -> Option<&'static str> {
     words.find_map(|word| KNOWN.into_iter().find(|known| known.eq_ignore_ascii_case(word)))
 }
 
-pub(super) fn check(token: &Token) -> Result<()> {
+/// Fails if `token` is a comment with a hint of Spark, Flink or Paimon. A [`Script`](super::Script) does this for its text.
+pub fn check_hint(token: &Token) -> Result<()> {
     known_hint(token).map_or(Ok(()), |name| Err(Error::unsupported(format!("the hint {name}"))))
 }

@@ -46,6 +46,7 @@ pub(crate) use self::commands::{
 };
 pub(crate) use self::control::{Control, Execute, NamespaceCommand, Prepared, TransactionCommand};
 pub use self::effects::{Kind, Role};
+pub use self::hints::check_hint;
 pub use self::hosted::{ColumnSource, HostedStatement};
 pub(crate) use self::probe::{Probe, Target};
 pub(crate) use self::rewrite::{is_large, mark_scopes, normalize, visit};
@@ -172,6 +173,8 @@ pub type Rewrite = fn(&mut ast::Statement) -> Result<()>;
 pub(crate) struct Source {
     text: Arc<str>,
     rewrite: Option<Rewrite>,
+    /// Whether it is the query of a stored view.
+    is_stored: bool,
 }
 
 /// An iterator over the statements in some text, which are separated by `;`.
@@ -201,7 +204,7 @@ impl Script {
                 || hints::known_hint(&token.token).is_some()
         });
         Self {
-            source: Source { text: text.into(), rewrite: None },
+            source: Source { text: text.into(), rewrite: None, is_stored: false },
             tokens: tokens.into_iter(),
             unreadable,
             length_error,
@@ -215,8 +218,10 @@ impl Script {
         self
     }
 
-    /// Treats every hint as a comment. This is for stored queries, which were checked when they were defined.
-    pub(crate) fn without_hints(mut self) -> Self {
+    /// Marks the text as a stored query, which keeps the meaning that it had when it was defined: every hint is a comment,
+    /// and `^` is the exclusive or.
+    pub(crate) fn stored(mut self) -> Self {
+        self.source.is_stored = true;
         let tokens: Vec<TokenWithSpan> =
             self.tokens.filter(|token| hints::known_hint(&token.token).is_none()).collect();
         self.tokens = tokens.into_iter();
@@ -308,7 +313,10 @@ pub(crate) fn offset(text: &str, Location { line, column }: Location) -> usize {
 /// Checks the tokens of one statement, and parses them unless they need values.
 fn read(tokens: Vec<TokenWithSpan>, source: &Source) -> Result<Statement> {
     check_tokens(&tokens)?;
-    tokens.iter().try_for_each(|token| hints::check(&token.token))?;
+    tokens.iter().try_for_each(|token| check_hint(&token.token))?;
+    if !source.is_stored {
+        refuse_caret(&tokens)?;
+    }
     let may_nest_deeply = may_nest_deeply(&tokens);
     let parsed = if tokens.first().is_some_and(|first| is_word(first, "PREPARE")) {
         Parsed::Control(control::prepare(tokens, source)?)
@@ -318,6 +326,16 @@ fn read(tokens: Vec<TokenWithSpan>, source: &Source) -> Result<Statement> {
         Parsed::Unbound(Unbound::new(tokens, source)?)
     };
     Ok(Statement { parsed: Arc::new(parsed), may_nest_deeply })
+}
+
+/// Refuses `^`, whose either meaning would be a wrong answer for the users of the other.
+pub(crate) fn refuse_caret(tokens: &[TokenWithSpan]) -> Result<()> {
+    match tokens.iter().any(|token| token.token == Token::Caret) {
+        true => Err(Error::invalid(
+            "^ is a power in PostgreSQL and an exclusive or in Spark; write power(a, b) or (a | b) - (a & b)",
+        )),
+        false => Ok(()),
+    }
 }
 
 /// Receives a statement's tree from DataFusion's parser, before any rewrite.
@@ -337,7 +355,7 @@ fn parse(
 
 fn parse_on_this_thread(
     mut tokens: Vec<TokenWithSpan>,
-    Source { text, rewrite }: &Source,
+    Source { text, rewrite, .. }: &Source,
     substitute: &mut Substitute<'_>,
 ) -> Result<Parsed> {
     let between =

@@ -9,9 +9,10 @@ use datafusion::sql::sqlparser::ast::{
     Assignment, AssignmentTarget, Expr, FromTable, Insert, LimitClause, MergeAction,
     MergeInsertExpr, MergeInsertKind, MergeUpdateExpr, MergeUpdateKind, ObjectName,
     OnConflictAction, OnInsert, OutputClause, Query, SelectItem, SetExpr, Statement, TableFactor,
-    TableWithJoins, UpdateTableFromKind, Value, VisitorMut, visit_expressions,
+    TableWithJoins, UpdateTableFromKind, Value, VisitorMut,
 };
 use fragmenta::Error;
+use fragmenta_semantics::walk::visit_expressions;
 
 use super::{
     Parsed, ident, insert_target, normalized, search_parameters, select_items, split_argument,

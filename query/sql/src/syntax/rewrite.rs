@@ -1,12 +1,13 @@
 //! Checks and changes DataFusion's statements before it plans them.
 
+use std::fmt::Display;
 use std::ops::ControlFlow;
 
+use datafusion::arrow::array::timezone::Tz;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, ResetStatement, Statement};
-use datafusion::sql::sqlparser::ast::{
-    self, Expr, ObjectName, Select, Set, Value, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{self, Expr, ObjectName, Select, Set, Value, VisitorMut};
 use fragmenta::{Error, Result, TableName};
+use fragmenta_semantics::walk::walk_mut;
 use fragmenta_semantics::{DEFAULT_TIME_ZONE, MergedColumns, bound_statement, syntax};
 
 use super::searches::DropLateral;
@@ -52,8 +53,8 @@ pub(crate) fn visit(
     visitor: &mut impl VisitorMut<Break = Error>,
 ) -> Result<()> {
     let outcome = match tree_of(statement) {
-        Some(Tree::Statement(inner)) => inner.visit(visitor),
-        Some(Tree::Query(query)) => query.visit(visitor),
+        Some(Tree::Statement(inner)) => walk_mut(inner, visitor),
+        Some(Tree::Query(query)) => walk_mut(query, visitor),
         None => ControlFlow::Continue(()),
     };
     outcome.break_value().map_or(Ok(()), Err)
@@ -146,18 +147,20 @@ fn normalize_setting(written: &mut Statement) -> Result<()> {
         },
         _ => return Ok(()),
     };
+    let no_zone = |written: &dyn Display| {
+        Error::invalid(format!(
+            "{written} is not a time zone: write a name such as 'Europe/Oslo', or an offset such as '+02:00'"
+        ))
+    };
     let zone = match zone {
         None => DEFAULT_TIME_ZONE,
         Some(Expr::Identifier(name)) => &name.value,
         Some(Expr::Value(literal)) if let Value::SingleQuotedString(name) = &literal.value => name,
-        Some(other) => {
-            return Err(Error::invalid(format!(
-                "{other} is not a time zone: write a name such as 'Europe/Oslo', or an offset such as '+02:00'"
-            )));
-        }
+        Some(other) => return Err(no_zone(other)),
     };
     let is_default = ["default", "local", "utc"].contains(&&*zone.to_lowercase());
     let zone = if is_default { DEFAULT_TIME_ZONE } else { zone };
+    zone.parse::<Tz>().map_err(|_| no_zone(&format!("'{zone}'")))?;
     let mut setting = statement("SET timezone = ''");
     if let ast::Statement::Set(Set::SingleAssignment { values, .. }) = &mut setting {
         *values = vec![Expr::value(Value::SingleQuotedString(zone.to_owned()))];

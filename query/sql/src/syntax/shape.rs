@@ -6,9 +6,10 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Query, Select, Statement, TableFactor, UnaryOperator, Value, Visit,
-    VisitMut, Visitor, VisitorMut,
+    BinaryOperator, Expr, Query, Select, Statement, TableFactor, UnaryOperator, Value, Visitor,
+    VisitorMut,
 };
+use fragmenta_semantics::walk::{walk, walk_mut};
 
 use super::{Parsed, Unbound};
 use crate::parameters::Values;
@@ -36,10 +37,10 @@ impl Shape {
         let Parsed::DataFusion(statement) = parsed else { return None };
         let DataFusionStatement::Statement(statement) = &**statement else { return None };
         let Statement::Query(query) = &**statement else { return None };
-        (parsed.is_a_read() && query.visit(&mut Plain { nodes: 0 }).is_continue()).then_some(())?;
+        (parsed.is_a_read() && walk(query, &mut Plain { nodes: 0 }).is_continue()).then_some(())?;
         let (mut query, mut extraction) =
             (Query::clone(query), Extraction { parameters, values: Vec::new() });
-        let _ = VisitMut::visit(&mut query, &mut extraction);
+        let _ = walk_mut(&mut query, &mut extraction);
         Some(Self { query: Arc::new(query), values: extraction.values })
     }
 

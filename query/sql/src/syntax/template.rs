@@ -7,12 +7,12 @@ use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast::{
     ExceptSelectItem, Expr, Ident, Insert, ObjectName, Query, SelectItem, SetExpr, Statement,
     TableAlias, TableFactor, TableObject, TableWithJoins, Value, WildcardAdditionalOptions,
-    visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use fragmenta::TableName;
 use fragmenta_semantics::syntax::ident;
+use fragmenta_semantics::walk::visit_expressions_mut;
 
 const OURS: &str = "our own SQL parses";
 

@@ -51,7 +51,7 @@ pub(crate) fn current_text(
         return Ok(view.query.clone());
     }
     let Some(Parsed::DataFusion(mut query)) =
-        Script::new(&view.query).without_hints().next().transpose()?.map(Statement::into_parsed)
+        Script::new(&view.query).stored().next().transpose()?.map(Statement::into_parsed)
     else {
         return Ok(view.query.clone());
     };

@@ -38,7 +38,7 @@ impl Runner {
             Command::Source(command) => self.sources(*command),
             Command::Call { procedure, arguments } => self.call(&procedure, &arguments),
             Command::Table(table, command) => {
-                maintenance::run(&database.table(names.resolve(&table))?, command)
+                maintenance::run(&database.table(names.resolve(&table))?, command, &self.context)
             }
             Command::Column(table, column, command) => {
                 self.alter_column(&names.resolve(&table), &column, *command)

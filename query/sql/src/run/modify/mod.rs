@@ -18,9 +18,10 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, UInt64Array};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::{ExplainStatement, Statement as DataFusionStatement};
-use datafusion::sql::sqlparser::ast::{Delete, FromTable, Statement, TableFactor, visit_relations};
+use datafusion::sql::sqlparser::ast::{Delete, FromTable, Statement, TableFactor};
 use fragmenta::{Entity, Error, Pending, ROW_ID, Result, Rows, Snapshot, TableName};
 use fragmenta_provider::{Provider, bridge, from_datafusion, use_low_memory_plans};
+use fragmenta_semantics::walk::visit_relations;
 use tokio::runtime::Handle;
 
 use self::effects::{Effect, Layout};

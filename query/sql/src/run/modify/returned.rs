@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArguments, Ident, OutputClause, Query, SelectItem, Statement, VisitMut,
-    VisitorMut,
+    Expr, FunctionArguments, Ident, OutputClause, Query, SelectItem, Statement, VisitorMut,
 };
 use fragmenta::{Error, FRAGMENT_ID, ROW_ADDRESS, ROW_ID, Result};
+use fragmenta_semantics::walk::walk_mut;
 
 use crate::planning::identifiers;
 use crate::syntax::{except, ident, normalized, select_items};
@@ -110,7 +110,7 @@ impl Names<'_> {
             _ => None,
         };
         let before = self.extras.len();
-        item.visit(self).break_value().map_or(Ok(()), Err)?;
+        walk_mut(item, self).break_value().map_or(Ok(()), Err)?;
         if let (SelectItem::UnnamedExpr(expr), Some(alias)) = (&*item, name)
             && self.extras.len() > before
         {

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, VisitorMut};
 use fragmenta::{Error, Result};
+use fragmenta_semantics::walk::walk_mut;
 
 use crate::syntax::{is_default, normalized};
 
@@ -16,8 +17,7 @@ pub(super) fn qualify_with_source(
     target: &Ident,
     schema: &Schema,
 ) -> Result<()> {
-    clause
-        .visit(&mut SourceOnly { source, target, schema, subqueries: 0 })
+    walk_mut(clause, &mut SourceOnly { source, target, schema, subqueries: 0 })
         .break_value()
         .map_or(Ok(()), Err)
 }

@@ -7,12 +7,13 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    FromTable, ObjectName, Query, SetExpr, Statement, TableFactor, TableWithJoins, Visit, VisitMut,
-    VisitorMut, With, visit_relations, visit_statements,
+    FromTable, ObjectName, Query, SetExpr, Statement, TableFactor, TableWithJoins, Visit,
+    VisitorMut, With,
 };
 use fragmenta::{Error, Result};
 use fragmenta_semantics::past_limit;
 use fragmenta_semantics::syntax::{is_volatile, normalized};
+use fragmenta_semantics::walk::{visit_relations, visit_statements, walk_mut};
 
 use crate::syntax::template::{query_of, statement, table_alias};
 
@@ -48,7 +49,7 @@ pub(super) fn push_down(whole: &mut Statement) -> Result<()> {
     }
     // The target is always a table, even if a WITH query has its name.
     let target = target_of(&mut change).map(|name| std::mem::take(&mut name.0));
-    VisitMut::visit(&mut change, &mut inliner).break_value().map_or(Ok(()), Err)?;
+    walk_mut(&mut change, &mut inliner).break_value().map_or(Ok(()), Err)?;
     if let Some((name, parts)) = target_of(&mut change).zip(target) {
         name.0 = parts;
     }
