@@ -49,7 +49,7 @@ DROP TABLE types; SHOW DROPPED TABLES; UNDROP TABLE types AS u; VACUUM u WITH (p
 SET TIME ZONE 'Europe/Oslo'; SELECT date_trunc('day', TIMESTAMPTZ '2025-03-30 01:30:00+00') + INTERVAL '1 day', CAST(now() AS DATE) - 1, 1.5f * 7.25
 SELECT j -> 'a' ->> -1, json_contains(j, '2'), json_keys(j), json_extract(j, '$.a[0]') FROM (SELECT CAST('{"a": [1, 2]}' AS JSON) AS j)
 SELECT name, tag, n FROM items TABLESAMPLE (9 ROWS) REPEATABLE (1), unnest(tags) WITH ORDINALITY AS u(tag, n) NATURAL JOIN dear
-SELECT a.id, (SELECT max(cents) FROM dear WHERE item < a.id) FROM items a ASOF JOIN items b MATCH_CONDITION (a.x > b.x) ON a.name = b.name
+SELECT a.id, (SELECT max(cents) FROM dear WHERE item = a.id) FROM items a ASOF JOIN items b MATCH_CONDITION (a.x > b.x) ON a.name = b.name
 CREATE MATERIALIZED VIEW m AS SELECT item, rank() OVER (PARTITION BY day ORDER BY cents) AS r FROM shop.orders FULL JOIN items ON id = item; DELETE FROM shop.orders WHERE item = 2; REFRESH MATERIALIZED VIEW m
 CREATE MATERIALIZED VIEW m AS SELECT day, min(cents) AS c, count(DISTINCT item) AS n FROM shop.orders WHERE item NOT IN (SELECT id FROM items WHERE x > 2) AND mz_now() > cents GROUP BY ROLLUP (day); UPDATE items SET x = 0; REFRESH MATERIALIZED VIEW m
 CREATE INDEX ON items USING fm (body) WITH ('fm-index.sa-sample-rate' = 4); SELECT highlight(body, 'red fox', 'max_length=9') FROM items WHERE body LIKE '%x%'

@@ -10,6 +10,8 @@ mod segments;
 mod text;
 mod uses;
 
+use std::fs;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use fragmenta::Result;
@@ -22,9 +24,9 @@ const STACK_BYTES: usize = 64 << 20;
 #[derive(Debug)]
 pub struct Target {
     /// The name of the target's program.
-    pub name: &'static str,
+    name: &'static str,
     /// Returns valid inputs for the fuzzer to start from.
-    pub seeds: fn() -> Vec<Vec<u8>>,
+    seeds: fn() -> Vec<Vec<u8>>,
     run_input: fn(&[u8]) -> Result<()>,
 }
 
@@ -52,10 +54,17 @@ pub const STATEMENTS: Target =
 pub const QUERIES: Target =
     Target { name: "queries", seeds: text::queries, run_input: text::try_query };
 
-/// Every target.
-pub const TARGETS: [Target; 6] = [EDITS, ENTRIES, MANIFESTS, SEGMENTS, STATEMENTS, QUERIES];
-
 impl Target {
+    /// Writes the seeds to the target's folder in `corpus`, where the fuzzer starts from.
+    pub fn write_seeds(&self) {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus").join(self.name);
+        fs::create_dir_all(&folder).expect("the corpus can be written");
+        for (number, seed) in (self.seeds)().iter().enumerate() {
+            fs::write(folder.join(format!("seed-{number}")), seed)
+                .expect("the corpus can be written");
+        }
+    }
+
     /// Runs an input and returns the first error. It uses one thread, so that the code coverage is the same each time.
     pub fn run(&self, input: &[u8]) -> Result<()> {
         static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
@@ -77,10 +86,9 @@ fn could_leave_memory(input: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-    use std::path::Path;
-
     use super::*;
+
+    const TARGETS: [Target; 6] = [EDITS, ENTRIES, MANIFESTS, SEGMENTS, STATEMENTS, QUERIES];
 
     #[test]
     fn seeds_get_past_the_checksums_and_the_parsers() {

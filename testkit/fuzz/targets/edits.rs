@@ -2,6 +2,8 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = fragmenta_fuzz::EDITS.run(input);
+use fragmenta_fuzz::EDITS;
+
+libfuzzer_sys::fuzz_target!(init: EDITS.write_seeds(), |input: &[u8]| {
+    let _ = EDITS.run(input);
 });

@@ -2,6 +2,8 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = fragmenta_fuzz::ENTRIES.run(input);
+use fragmenta_fuzz::ENTRIES;
+
+libfuzzer_sys::fuzz_target!(init: ENTRIES.write_seeds(), |input: &[u8]| {
+    let _ = ENTRIES.run(input);
 });

@@ -2,6 +2,8 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = fragmenta_fuzz::MANIFESTS.run(input);
+use fragmenta_fuzz::MANIFESTS;
+
+libfuzzer_sys::fuzz_target!(init: MANIFESTS.write_seeds(), |input: &[u8]| {
+    let _ = MANIFESTS.run(input);
 });

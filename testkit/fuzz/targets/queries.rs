@@ -2,6 +2,8 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = fragmenta_fuzz::QUERIES.run(input);
+use fragmenta_fuzz::QUERIES;
+
+libfuzzer_sys::fuzz_target!(init: QUERIES.write_seeds(), |input: &[u8]| {
+    let _ = QUERIES.run(input);
 });

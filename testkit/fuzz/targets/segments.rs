@@ -2,6 +2,8 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = fragmenta_fuzz::SEGMENTS.run(input);
+use fragmenta_fuzz::SEGMENTS;
+
+libfuzzer_sys::fuzz_target!(init: SEGMENTS.write_seeds(), |input: &[u8]| {
+    let _ = SEGMENTS.run(input);
 });

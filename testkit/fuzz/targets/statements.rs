@@ -2,6 +2,8 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let _ = fragmenta_fuzz::STATEMENTS.run(input);
+use fragmenta_fuzz::STATEMENTS;
+
+libfuzzer_sys::fuzz_target!(init: STATEMENTS.write_seeds(), |input: &[u8]| {
+    let _ = STATEMENTS.run(input);
 });
