@@ -49,7 +49,7 @@ def _as_json(value: Any) -> Any:
     raise TypeError(f"it has a {type(value).__name__}")
 
 
-def vector_options(options: Mapping[str, object]) -> str:
+def options_text(options: Mapping[str, object]) -> str:
     """Returns the options of a vector search as the engine takes them."""
     settings = [f"{name}={value}" for name, value in _sql.options("options", options).items()]
     for setting in settings:
@@ -165,7 +165,7 @@ class Searchable(ABC):
         A `str` is embedded by the function that computes the column. If `vector` is a matrix, returns `k` rows for each
         of its rows, whose position from 0 is in the column `_query`.
         """
-        pinned, name, settings = self._read(), _arguments.text("column", column), vector_options(options)
+        pinned, name, settings = self._read(), _arguments.text("column", column), options_text(options)
         given = vector if isinstance(vector, str) else _arguments.items("vector", vector)
         request: SearchRequest
         if getattr(vector, "ndim", 1) == 2 or (given and _arguments.is_list(given[0])):

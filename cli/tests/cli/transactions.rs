@@ -130,9 +130,9 @@ fn the_command_warns_about_misplaced_and_open_transactions() {
 #[test]
 fn a_failed_commit_undoes_settings() {
     let (mut first, mut second) = two_sessions();
-    first.sql("BEGIN; SET TIME ZONE 'Asia/Tokyo'; UPDATE t SET n = 1").unwrap();
-    assert_eq!(first.time_zone(), "Asia/Tokyo");
+    first.sql("CREATE NAMESPACE other; BEGIN; UPDATE t SET n = 1; USE other").unwrap();
+    assert_eq!(first.namespace(), "other");
     second.sql("UPDATE t SET n = 2").unwrap();
     assert!(matches!(first.commit(), Err(Error::Conflict { .. })));
-    assert_eq!(first.time_zone(), "UTC");
+    assert_eq!(first.namespace(), "db");
 }

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from .. import _arguments
 from ..errors import InvalidInputError
-from ..search import Route, Search, SearchRequest, query_text, vector_options
+from ..search import Route, Search, SearchRequest, options_text, query_text
 from ..table import Table
 from .predicate import Filtered
 
@@ -73,7 +73,7 @@ class VectorSearchBuilder(_SearchBuilder):
     def execute_local(self) -> ScoredGlobalIndexResult:
         """Runs the search on the latest version."""
         column, vector = _given(self._column, "with_vector_column"), _given(self._vector, "with_query_vector")
-        return self._run((column, vector, vector_options(self._options)))
+        return self._run((column, vector, options_text(self._options)))
 
 
 class FullTextSearchBuilder(_SearchBuilder):
@@ -107,7 +107,7 @@ class HybridSearchBuilder(_SearchBuilder):
     ) -> "HybridSearchBuilder":
         """Adds a search for the `limit` rows nearest to `vector`."""
         column = _arguments.text("vector_column", vector_column)
-        return self._add((column, _arguments.vector("vector", vector), vector_options(options or {})), weight, limit)
+        return self._add((column, _arguments.vector("vector", vector), options_text(options or {})), weight, limit)
 
     def add_full_text_route(
         self, field_name: str, query: str, limit: int, weight: float = 1.0

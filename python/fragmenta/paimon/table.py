@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from .. import _arguments, _sql
 from ..database import Database
-from ..search import vector_options
+from ..search import options_text
 from .read import ReadBuilder
 from .search import FullTextSearchBuilder, HybridSearchBuilder, VectorSearchBuilder
 
@@ -37,7 +37,7 @@ class Table:
     ) -> int:
         """Creates an index, or extends it to the rows that it does not cover. Returns the number of new index files."""
         before = self._index_files(index_column)
-        self._call("create_global_index", index_column, index_type, partitions, vector_options(options or {}))
+        self._call("create_global_index", index_column, index_type, partitions, options_text(options or {}))
         return len(self._index_files(index_column) - before)
 
     def drop_global_index(

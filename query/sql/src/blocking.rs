@@ -73,11 +73,6 @@ impl BlockingSession {
         self.session.namespace()
     }
 
-    /// Returns the session's time zone.
-    pub fn time_zone(&self) -> String {
-        self.session.time_zone()
-    }
-
     /// Returns the kind of result that `statement` has. See [`Session::kind_of`].
     pub fn kind_of(&self, statement: &Statement) -> Result<Kind> {
         self.session.kind_of(statement)

@@ -7,7 +7,6 @@ use fragmenta::{Database, Error, Result};
 use fragmenta_memory::{format_size, parse_size};
 use fragmenta_provider::bridge::blocking;
 use fragmenta_provider::{Settings, configure};
-use fragmenta_semantics::DEFAULT_TIME_ZONE;
 use fragmenta_views::{DEFAULT_CLUSTER, StatementSnapshot};
 
 use super::{Connection, Session};
@@ -22,13 +21,6 @@ impl Session {
     /// Returns the namespace of the tables whose names have none.
     pub fn namespace(&self) -> String {
         self.current_planner().state.config_options().catalog.default_schema.clone()
-    }
-
-    /// Returns the session's time zone.
-    pub fn time_zone(&self) -> String {
-        let planner = self.current_planner();
-        let zone = planner.state.config_options().execution.time_zone.as_ref();
-        zone.map_or_else(|| DEFAULT_TIME_ZONE.to_owned(), ToString::to_string)
     }
 
     pub(super) async fn run_setting(
