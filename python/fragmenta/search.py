@@ -50,7 +50,7 @@ def _as_json(value: Any) -> Any:
 
 
 def options_text(options: Mapping[str, object]) -> str:
-    """Returns the options of a vector search as the engine takes them."""
+    """Returns the options of a search or an index as the engine takes them."""
     settings = [f"{name}={value}" for name, value in _sql.options("options", options).items()]
     for setting in settings:
         if ";" in setting or "," in setting:

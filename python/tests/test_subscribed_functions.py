@@ -24,16 +24,16 @@ def changes(batch):
 def test_a_rebuild_retracts_the_rows_that_were_sent_and_repeats_no_call(db):
     tickets = give_tickets(db)
     with db.subscribe("SELECT id, ticket(id) AS ticket FROM t") as subscription:
-        assert changes(next(subscription)) == [(1, 1, 100), (1, 2, 101)]
+        assert changes(subscription.poll(30)) == [(1, 1, 100), (1, 2, 101)]
         # A new NOT NULL forces a rebuild.
         db.sql("BEGIN; ALTER TABLE t ALTER COLUMN id SET NOT NULL; DELETE FROM t WHERE id = 2; COMMIT")
-        assert changes(next(subscription)) == [(-1, 2, 101)]
+        assert changes(subscription.poll(30)) == [(-1, 2, 101)]
     assert next(tickets) == 102
 
 
 def test_a_query_without_change_rules_retracts_the_rows_that_were_sent(db):
     give_tickets(db)
     with db.subscribe("SELECT id, ticket(id) AS ticket FROM t WHERE _rowaddr >= 0") as subscription:
-        assert changes(next(subscription)) == [(1, 1, 100), (1, 2, 101)]
+        assert changes(subscription.poll(30)) == [(1, 1, 100), (1, 2, 101)]
         db.sql("DELETE FROM t")
-        assert changes(next(subscription)) == [(-1, 1, 100), (-1, 2, 101)]
+        assert changes(subscription.poll(30)) == [(-1, 1, 100), (-1, 2, 101)]

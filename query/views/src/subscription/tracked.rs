@@ -111,14 +111,15 @@ impl TrackedQuery {
                 self.sorted(plan.build(&self.snapshot, &UnsavedResults::default(), earlier)?.rows)?
             }
         };
-        let (difference, mut batch) = (Buffer::new(&self.snapshot.database), Weighted::default());
+        let database = &self.snapshot.database;
+        let difference = Buffer::new(database);
         for (rows, sign) in [(&before, -1), (&after, 1)] {
-            let mut reader = rows.after().reader()?;
-            while let Some((entry, weight)) = reader.next()? {
-                difference.gather(&mut batch, entry, sign * weight)?;
+            for batch in rows.after().all(database)? {
+                let mut signed = Weighted::default();
+                batch?.iter().for_each(|(entry, weight)| signed.push(entry, sign * weight));
+                difference.push(signed)?;
             }
         }
-        difference.push(batch)?;
         let difference = Index::default().then(difference.finish()?);
         (self.rows, self.state) = (state.is_none().then_some(after), state);
         Ok(difference)
