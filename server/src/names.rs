@@ -1,10 +1,10 @@
 //! Names the columns of a query as PostgreSQL does: `count` for `count(*)`, and `?column?` for `1 + 1`.
 
-use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
     Distinct, Expr, Ident, OrderByKind, Select, SelectItem, SetExpr, Statement,
 };
 use fragmenta_postgres::HIDDEN_SUFFIX;
+use fragmenta_semantics::syntax::normalized;
 
 /// Gives an alias to each computed column of the result that has none. A hidden suffix keeps the alias apart from every
 /// other name in the query.
@@ -23,6 +23,13 @@ pub(crate) fn add_aliases(statement: &mut Statement) -> fragmenta::Result<()> {
     else {
         return Ok(());
     };
+    let names = Vec::from_iter(select.projection.iter().filter_map(name_of_item));
+    // As in `ORDER BY count`, a key may be the name of one output column.
+    let is_key = |name: &String| {
+        keys.iter()
+            .any(|key| matches!(key.expr, Expr::Identifier(_)) && name_of(&key.expr) == *name)
+            && names.iter().filter(|other| *other == name).count() == 1
+    };
     for (position, item) in select.projection.iter_mut().enumerate() {
         if let SelectItem::UnnamedExpr(expr) = item
             && is_computed(expr)
@@ -30,7 +37,9 @@ pub(crate) fn add_aliases(statement: &mut Statement) -> fragmenta::Result<()> {
             // `unnest` may expand to several columns, which cannot share an alias.
             && name != "unnest"
         {
-            let alias = Ident::with_quote('"', format!("{name}{HIDDEN_SUFFIX}{position}"));
+            let alias =
+                if is_key(&name) { name } else { format!("{name}{HIDDEN_SUFFIX}{position}") };
+            let alias = Ident::with_quote('"', alias);
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
         }
     }
@@ -53,21 +62,26 @@ fn is_computed(expr: &Expr) -> bool {
     }
 }
 
+fn name_of_item(item: &SelectItem) -> Option<String> {
+    match item {
+        SelectItem::UnnamedExpr(expr) => Some(name_of(expr)),
+        SelectItem::ExprWithAlias { alias, .. } => Some(normalized(alias)),
+        _ => None,
+    }
+}
+
 fn name_of(expr: &Expr) -> String {
-    let normalized = |name: &Ident| IdentNormalizer::default().normalize(name.clone());
     let name = match expr {
         Expr::Identifier(name) => Some(normalized(name)),
         Expr::CompoundIdentifier(parts) => parts.last().map(normalized),
         Expr::Function(call) => call.name.0.last().and_then(|part| part.as_ident()).map(normalized),
         Expr::Cast { expr, .. } | Expr::Nested(expr) => Some(name_of(expr)),
         Expr::CompoundFieldAccess { root, .. } => Some(name_of(root)),
-        Expr::Subquery(query) => {
-            match query.body.as_select().and_then(|select| select.projection.first()) {
-                Some(SelectItem::UnnamedExpr(expr)) => Some(name_of(expr)),
-                Some(SelectItem::ExprWithAlias { alias, .. }) => Some(normalized(alias)),
-                _ => None,
-            }
-        }
+        Expr::Subquery(query) => query
+            .body
+            .as_select()
+            .and_then(|select| select.projection.first())
+            .and_then(name_of_item),
         Expr::Case { .. } => Some("case".to_owned()),
         Expr::Exists { .. } => Some("exists".to_owned()),
         Expr::Extract { .. } => Some("extract".to_owned()),
