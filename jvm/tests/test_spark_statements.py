@@ -103,6 +103,7 @@ def test_searches(spark, db):
     assert values(spark, "SELECT count(*) FROM full_text_search('docs', 'body', :q, 5)", args={"q": "it's red"}) == [
         (2,)
     ]
+    assert values(spark, "SELECT id FROM full_text_search('docs', 'body', 'red', 5, 'body LIKE \\'it%\\'')") == [(1,)]
     routes = """array(named_struct('field', 'v', 'query_vector', array(0.1, 0.9))),
                 array(named_struct('column', 'body', 'query', 'red', 'weight', 2))"""
     query = f"SELECT id, _score FROM hybrid_search('docs', {routes}, 3, 'rrf')"

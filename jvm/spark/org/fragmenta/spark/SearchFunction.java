@@ -21,6 +21,7 @@ import org.apache.spark.sql.types.MapType;
 import org.apache.spark.sql.types.NumericType;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
+import org.apache.spark.unsafe.types.UTF8String;
 import org.fragmenta.InvalidInputException;
 import org.fragmenta.Sql;
 import org.fragmenta.UnsupportedException;
@@ -54,7 +55,13 @@ record SearchFunction(String name) implements Function1<Seq<Expression>, Logical
                 + ", is not supported");
       }
       Sql sql = toSql(value.eval(null), value.dataType());
-      if (key == null ? arguments.isEmpty() : key.equalsIgnoreCase("table")) {
+      int filterPosition = name.equals("full_text_search") ? 4 : 5;
+      boolean isFilter =
+          key == null ? arguments.size() == filterPosition : key.equalsIgnoreCase("filter");
+      if (isFilter && value.eval(null) instanceof UTF8String condition) {
+        // The engine reads a literal as a condition, and never a parameter.
+        sql = Sql.literal(condition.toString());
+      } else if (key == null ? arguments.isEmpty() : key.equalsIgnoreCase("table")) {
         String text = String.valueOf(value.eval(null));
         table =
             ResolvedName.of(spark, ResolvedName.parts(spark, text))
