@@ -79,7 +79,7 @@ type Spanned = (Token, usize, usize);
 pub(crate) fn parse(text: &str) -> Result<Vec<Command>> {
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
     let tokens = tokens.map_err(|error| Failure::new(SYNTAX, format!("syntax error: {error}")))?;
-    // The session does not get the comments before and after a statement.
+    // A hint before or after a statement is not in the text that the session parses, so it is refused here.
     tokens.iter().try_for_each(|token| check_hint(&token.token))?;
     let (mut letters, mut offset, mut at) = (text.chars(), 0, Location::new(1, 1));
     let mut offset_of = |location: Location| {

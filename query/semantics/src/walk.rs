@@ -1,6 +1,6 @@
 //! Walks the parser's syntax tree.
 //!
-//! The parser compiles its traversal once for each type of visitor, and a copy takes about 400 kB. These functions call
+//! The parser compiles its traversal once for each type of visitor, and a copy takes about 300 kB. These functions call
 //! the visitor through a trait object, so that visitors share a copy. Use them in the place of the parser's own.
 
 use std::ops::ControlFlow;

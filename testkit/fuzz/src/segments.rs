@@ -52,7 +52,7 @@ fn extend() -> Result<Extended> {
     let head = log.head()?;
     let edits = log.edits(fixture.version(), head.version())?.expect("nothing was vacuumed");
     let changes = edits.into_iter().flat_map(|edit| edit.changes);
-    // Without the features, the table keeps a log of its own, to which an input can add an edit.
+    // Leaving out the required features keeps the table in format 1, where `try_page` can commit by writing one file.
     let changes = changes.filter(|change| !matches!(change, Change::RequireFeatures(_))).collect();
     Ok(Extended { fixture, changes, head, folder: folder(&store) })
 }

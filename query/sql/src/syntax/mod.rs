@@ -328,7 +328,8 @@ fn read(tokens: Vec<TokenWithSpan>, source: &Source) -> Result<Statement> {
     Ok(Statement { parsed: Arc::new(parsed), may_nest_deeply })
 }
 
-/// Refuses `^`, whose either meaning would be a wrong answer for the users of the other.
+/// Refuses `^`. It is a power in PostgreSQL and an exclusive or in Spark, so either meaning would give some users a
+/// wrong answer.
 pub(crate) fn refuse_caret(tokens: &[TokenWithSpan]) -> Result<()> {
     match tokens.iter().any(|token| token.token == Token::Caret) {
         true => Err(Error::invalid(
