@@ -30,6 +30,15 @@ pub fn visit_expressions<B>(
     walk(tree, &mut Expressions(visit))
 }
 
+/// Returns whether any expression in `tree` passes `test`.
+pub fn has_expression(tree: &impl Visit, test: impl Fn(&Expr) -> bool) -> bool {
+    let look = |part: &Expr| match test(part) {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
+    };
+    visit_expressions(tree, look).is_break()
+}
+
 /// Calls `visit` with each expression in `tree`, after the expressions inside it.
 pub fn visit_expressions_mut<B>(
     tree: &mut impl VisitMut,

@@ -1,7 +1,6 @@
 //! Converts filter text and column names from clients into the engine's predicates and operands.
 
 use std::borrow::Cow;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema};
@@ -22,7 +21,7 @@ use fragmenta::{Error, Monitor, Operand, Predicate, Result, Snapshot, col};
 use fragmenta_provider::bridge::abandonable;
 use fragmenta_provider::parsing::{check_length, check_tokens, column_named, expect_end};
 use fragmenta_provider::{Provider, depends_on_the_row_alone, from_datafusion, from_parser};
-use fragmenta_semantics::walk::{visit_expressions, walk_mut};
+use fragmenta_semantics::walk::{has_expression, walk_mut};
 use fragmenta_semantics::{bound_statement, syntax};
 
 use crate::depth::may_nest_deeply;
@@ -162,13 +161,10 @@ fn columns_of(snapshot: &Snapshot) -> Result<DFSchema> {
 }
 
 fn has_subquery(condition: &ast::Expr) -> bool {
-    let look = |part: &ast::Expr| match part {
-        ast::Expr::Subquery(_) | ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    };
-    visit_expressions(condition, look).is_break()
+    use ast::Expr::{Exists, InSubquery, Subquery};
+    has_expression(condition, |part| {
+        matches!(part, Subquery(_) | InSubquery { .. } | Exists { .. })
+    })
 }
 
 /// Converts a planned `condition` to a predicate. `filter` is its text, for error messages.

@@ -3,13 +3,11 @@
 //! A key that is just a name refers to an output column. A name inside an expression refers to a column of `FROM`, but
 //! DataFusion would take an alias of that name. Such an alias therefore has a hidden name while the `SELECT` is planned.
 
-use std::ops::ControlFlow;
-
 use datafusion::sql::sqlparser::ast::*;
 
 use super::from::Scope;
 use crate::ast::{function_name, ident, is_aggregate, normalized, number};
-use crate::walk::visit_expressions;
+use crate::walk::has_expression;
 
 /// Appended to an alias to hide it.
 const HIDDEN_SUFFIX: &str = "$alias$";
@@ -89,13 +87,13 @@ fn shadows_a_column(
     let calls_aggregate =
         |expr: &Expr| matches!(expr, Expr::Function(call) if is_aggregate(&function_name(call)));
     let reads_column = |key: &Expr| {
-        has_part(key, &|part| match part {
+        has_expression(key, |part| match part {
             Expr::CompoundIdentifier(_) => has_the_name(part) && part != value,
             _ => {
                 has_the_name(part)
                     && !has_the_name(value)
                     && is_column(&name)
-                    && (survives_grouping || has_part(key, &calls_aggregate))
+                    && (survives_grouping || has_expression(key, calls_aggregate))
             }
         })
     };
@@ -103,12 +101,4 @@ fn shadows_a_column(
         && keys
             .iter()
             .any(|key| !matches!(key.expr, Expr::Identifier(_)) && reads_column(&key.expr))
-}
-
-fn has_part(expr: &Expr, test: &dyn Fn(&Expr) -> bool) -> bool {
-    let look = |part: &Expr| match test(part) {
-        true => ControlFlow::Break(()),
-        false => ControlFlow::Continue(()),
-    };
-    visit_expressions(expr, look).is_break()
 }

@@ -1,7 +1,5 @@
 //! Plans an `UNNEST` in `FROM` whose lists come from the preceding tables.
 
-use std::ops::ControlFlow;
-
 use datafusion::arrow::datatypes::DataType as ArrowType;
 use datafusion::common::{
     Column, NullHandling, Result, TableReference, UnnestOptions, not_impl_err, plan_err,
@@ -15,19 +13,16 @@ use datafusion::sql::sqlparser::ast::*;
 use super::from::Scope;
 use crate::ast::normalized;
 use crate::joins::{UNNEST, row_by_row, unnest_parts};
-use crate::walk::visit_expressions;
+use crate::walk::has_expression;
 
 /// Returns whether `factor` is an `UNNEST` that this module must plan. DataFusion can plan an
 /// `UNNEST` of constants itself, with any kind of join.
 pub(super) fn reads_columns(factor: &TableFactor) -> bool {
-    let look = |expr: &Expr| match expr {
-        Expr::Identifier(_) | Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
+    let is_column = |expr: &Expr| matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
     unnest_parts(factor).is_some_and(|(_, is_numbered, _)| {
         is_numbered
             || matches!(factor, TableFactor::Function { .. })
-            || visit_expressions(factor, look).is_break()
+            || has_expression(factor, is_column)
     })
 }
 

@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 use fragmenta::{Error, Result};
 use fragmenta_provider::from_datafusion;
 use fragmenta_semantics::syntax::ident;
-use fragmenta_semantics::walk::visit_expressions;
+use fragmenta_semantics::walk::has_expression;
 
 use super::Values;
 
@@ -170,16 +170,14 @@ fn items_of(list: &ScalarValue) -> Option<ArrayRef> {
 
 /// Names a column that has a parameter by its SQL. Its default name would contain the value, and so vary between runs.
 fn name_as_written(item: &mut SelectItem) {
-    let look = |part: &Expr| match part {
-        Expr::Value(value) | Expr::TypedString(TypedString { value, .. })
-            if matches!(value.value, Value::Placeholder(_)) =>
-        {
-            ControlFlow::Break(())
+    let is_parameter = |part: &Expr| match part {
+        Expr::Value(value) | Expr::TypedString(TypedString { value, .. }) => {
+            matches!(value.value, Value::Placeholder(_))
         }
-        _ => ControlFlow::Continue(()),
+        _ => false,
     };
     if let SelectItem::UnnamedExpr(expr) = item
-        && visit_expressions(&*expr, look).is_break()
+        && has_expression(&*expr, is_parameter)
     {
         *item = SelectItem::ExprWithAlias { alias: ident(&expr.to_string()), expr: expr.clone() };
     }

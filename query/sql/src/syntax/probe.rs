@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
     TableWithJoins, UpdateTableFromKind, Value, VisitorMut,
 };
 use fragmenta::Error;
-use fragmenta_semantics::walk::visit_expressions;
+use fragmenta_semantics::walk::has_expression;
 
 use super::{
     Parsed, ident, insert_target, normalized, search_parameters, select_items, split_argument,
@@ -98,10 +98,7 @@ fn is_query(statement: &DataFusionStatement) -> bool {
 }
 
 fn has_placeholder(expr: &Expr) -> bool {
-    visit_expressions(expr, |part| {
-        placeholder(part).map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
-    })
-    .is_break()
+    has_expression(expr, |part| placeholder(part).is_some())
 }
 
 fn named(column: &ObjectName) -> Option<Target> {

@@ -122,6 +122,18 @@ fn a_view_of_version_1_keeps_its_columns_and_their_types() {
 }
 
 #[test]
+fn a_stored_caret_is_still_the_exclusive_or() {
+    let mut client =
+        Client::after("CREATE TABLE t AS SELECT 6 AS n; CREATE VIEW v AS SELECT n | 3 AS x FROM t");
+    let database = client.0.database().clone();
+    let mut old = Definition::clone(&database.definitions().unwrap()[0]);
+    (old.query, old.semantics) = (old.query.replace('|', "^"), 1);
+    database.define(old, true).unwrap();
+    assert_eq!(client.text("SELECT x FROM v"), "5");
+    client.refuses("SELECT n ^ 3 FROM t", "power");
+}
+
+#[test]
 fn a_key_of_version_1_keeps_its_type_and_changes_no_answer() {
     let mut client = Client::after("CREATE TABLE t AS SELECT '2025-01-01' AS s");
     let old = Formula::new(
