@@ -6,7 +6,7 @@ use super::operations::{Tables, observe};
 use crate::{OpenDatabase, Random, TestStore};
 
 /// Returns all the damage that verifying the log and the tables finds.
-pub(super) fn damage_in(database: &Database) -> Result<Vec<Error>> {
+pub(in crate::simulation) fn damage_in(database: &Database) -> Result<Vec<Error>> {
     let mut damage = database.verify_log()?;
     for name in if damage.is_empty() { database.table_names()? } else { Vec::new() } {
         damage.extend(database.table(name)?.verify()?);

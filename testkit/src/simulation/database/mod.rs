@@ -10,6 +10,7 @@ use fragmenta::arrow::datatypes::{DataType, Field, Schema};
 use fragmenta::store::{MemoryStore, Store};
 use fragmenta::{BackupOptions, Database, DatabaseOptions, Error, Result};
 
+pub(super) use self::damage::damage_in;
 use self::operations::{DatabaseModel, FILLER, Kind, Operation, Tables, observe};
 use super::assert_empty;
 use super::trace::Trace;
@@ -61,7 +62,7 @@ impl DatabaseHistory {
             }
         }
         let database = world.open(&world.store.client());
-        let damage = damage::damage_in(&database).expect("the store works");
+        let damage = damage_in(&database).expect("the store works");
         assert!(damage.is_empty(), "{damage:?}");
         // After a fault the newest entry may lack its receipt, so losing it would go undetected. Commit once more.
         database
@@ -260,7 +261,7 @@ impl World {
                     || (outcome.is_err() && Some(&found) == self.backup.1.as_ref()),
                 "{found:?}"
             );
-            let damage = damage::damage_in(&backup).expect("the store works");
+            let damage = damage_in(&backup).expect("the store works");
             assert!(damage.is_empty(), "the backup is damaged: {damage:?}");
             self.backup.1 = Some(found);
         } else {

@@ -102,6 +102,16 @@ impl<'a> Checker<'a> {
                 };
                 ensure(states.any(is_found), || "time travel shows half a commit".into())?;
             }
+            Operation::Backup(found) => {
+                let earlier = self.commits_since(event.start).iter().map(|commit| &commit.before);
+                let is_found = |tables: &Rc<Tables>| {
+                    let expected = tables.iter().map(|(name, table)| (*name, table.contents()));
+                    expected.eq(found.clone())
+                };
+                ensure(earlier.chain([&self.now()]).any(is_found), || {
+                    "a backup lacks a commit, or has half of one".into()
+                })?;
+            }
         }
         self.check_visible(&self.now())
     }

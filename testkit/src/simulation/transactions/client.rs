@@ -125,7 +125,7 @@ impl Client {
             Operation::Maintain(table, maintenance) => {
                 maintain(&self.database, table, *maintenance)?
             }
-            Operation::Observe | Operation::TimeTravel(_) => {}
+            Operation::Observe | Operation::TimeTravel(_) | Operation::Backup(_) => {}
         }
         Ok(Outcome::Done)
     }

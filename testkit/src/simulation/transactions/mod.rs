@@ -2,7 +2,7 @@
 //!
 //! This file schedules the clients. `generate` chooses their statements, `client` and `execute` run them on the
 //! engine, and `record` describes what happened. `check` then judges that record, with `model`, `transaction`
-//! and `conflicts`.
+//! and `conflicts`. `recovery` restores and repairs what the history has left.
 
 mod check;
 mod client;
@@ -11,21 +11,24 @@ mod execute;
 mod generate;
 mod model;
 mod record;
+mod recovery;
 mod transaction;
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use fragmenta::{Error, Result};
+use fragmenta::{BackupOptions, Error, Result};
 
 pub use self::check::TransactionCounts;
 use self::client::{Client, Faults, Stall};
 use self::generate::Generator;
 use self::record::{Event, Maintenance, Operation, Outcome, PARTITIONED, PLAIN, VisibleTables};
+use super::database::damage_in;
 use super::trace::Trace;
 use crate::{Fault, TestEnvironment, TestStore};
 
 const CLIENTS: usize = 3;
+const BACKUPS: usize = 2;
 
 /// The databases that histories start from. Copying one is faster than building its indexes again.
 static FIRST_DATABASES: LazyLock<[TestStore; 2]> = LazyLock::new(|| {
@@ -38,7 +41,8 @@ static FIRST_DATABASES: LazyLock<[TestStore; 2]> = LazyLock::new(|| {
 });
 
 /// Interleaves the transactions of several clients with single statements and maintenance. Any operation may
-/// stall while the others work, have its requests fail, or be killed, and the power may be cut.
+/// stall while the others work, have its requests fail, or be killed, and the power may be cut. At the end, backups run
+/// while the clients work, and a copy of the database is restored and repaired.
 ///
 /// A checker that shares no code with the engine then looks for lost updates, torn and stale reads, half
 /// commits, duplicate keys, serializable transactions that fit no serial order, and conflicts without a reason.
@@ -69,8 +73,10 @@ impl TransactionHistory {
         let first = world.visible.clone();
         let shared = Shared(Arc::new(Mutex::new(world)));
         (0..self.steps).for_each(|_| shared.step(true));
+        let target = TestStore::new();
+        let backups = (0..BACKUPS).try_for_each(|_| shared.back_up(&target));
         let mut world = shared.world();
-        let ending = world.finish();
+        let ending = backups.and_then(|()| world.finish());
         let verdict = check::check(&first, &world.events);
         verdict
             .and_then(|counts| ending.map(|()| counts).map_err(|error| error.to_string()))
@@ -165,7 +171,7 @@ impl World {
         self.events.push(event);
     }
 
-    /// Reads the tables at some earlier times and at the end, and verifies one, all from a new process.
+    /// Reads the tables at some earlier times and at the end, verifies one, and checks their recovery.
     fn finish(&mut self) -> Result<()> {
         let database = self.new_client().database;
         let tables = [database.table(PLAIN)?, database.table(PARTITIONED)?];
@@ -186,10 +192,16 @@ impl World {
                 Err(Error::InvalidInput { .. } | Error::NotFound { .. }) if is_vacuumed => continue,
                 found => Operation::TimeTravel(found?),
             };
-            let (start, outcome) = (self.events.len(), Outcome::Done);
-            self.events.push(Event { client: CLIENTS, start, operation, outcome, visible: None });
+            self.record_read(self.events.len(), operation);
         }
-        self.generator.random.pick(&tables).verify()?.pop().map_or(Ok(()), Err)
+        self.generator.random.pick(&tables).verify()?.pop().map_or(Ok(()), Err)?;
+        recovery::check_recovery(&self.store, &mut self.generator.random)
+    }
+
+    /// Records what a process other than the clients has read.
+    fn record_read(&mut self, start: usize, operation: Operation) {
+        let outcome = Outcome::Done;
+        self.events.push(Event { client: CLIENTS, start, operation, outcome, visible: None });
     }
 }
 
@@ -259,6 +271,26 @@ impl Shared {
         world.record(Event { client: index, start, operation, outcome, visible: None });
         world.stalled = outer_stall;
         world.clients[index].as_ref().is_some_and(Client::is_in_transaction)
+    }
+
+    /// Updates the backup in `target`. The clients work while it stalls at one of its requests there.
+    fn back_up(&self, target: &TestStore) -> Result<()> {
+        let mut world = self.world();
+        let (start, source) = (world.events.len(), world.new_client());
+        let target = Client::new(target, &world.environment);
+        let random = &mut world.generator.random;
+        let mut options = BackupOptions::default();
+        options.history = random.one_in(2);
+        let (stall, shared) = (Stall::Request(random.below(12)), self.clone());
+        drop(world);
+
+        target.disturb(None, Some(stall), move || (0..4).for_each(|_| shared.step(false)));
+        source.database.backup(&target.database, &options)?;
+        target.store.script(|_| None);
+        let tables = execute::observe(&target.database, &VisibleTables::new())?.into_iter();
+        let found = tables.flatten().map(|(name, table)| (name, table.contents)).collect();
+        self.world().record_read(start, Operation::Backup(found));
+        damage_in(&target.database)?.pop().map_or(Ok(()), Err)
     }
 
     fn work_during_stall(&self, steps: usize) {

@@ -95,6 +95,8 @@ pub(super) enum Operation {
     Observe,
     /// Reads the tables other than [`TRANSIENT`] as of one earlier time.
     TimeTravel(BTreeMap<Name, Contents>),
+    /// Makes a backup, which then holds these tables.
+    Backup(BTreeMap<Name, Contents>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
