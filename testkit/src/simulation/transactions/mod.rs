@@ -74,7 +74,9 @@ impl TransactionHistory {
         let shared = Shared(Arc::new(Mutex::new(world)));
         (0..self.steps).for_each(|_| shared.step(true));
         let target = TestStore::new();
-        let backups = (0..BACKUPS).try_for_each(|_| shared.back_up(&target));
+        let mut options = BackupOptions::default();
+        options.history = self.seed.is_multiple_of(2);
+        let backups = (0..BACKUPS).try_for_each(|_| shared.back_up(&target, &options));
         let mut world = shared.world();
         let ending = backups.and_then(|()| world.finish());
         let verdict = check::check(&first, &world.events);
@@ -274,18 +276,15 @@ impl Shared {
     }
 
     /// Updates the backup in `target`. The clients work while it stalls at one of its requests there.
-    fn back_up(&self, target: &TestStore) -> Result<()> {
+    fn back_up(&self, target: &TestStore, options: &BackupOptions) -> Result<()> {
         let mut world = self.world();
         let (start, source) = (world.events.len(), world.new_client());
         let target = Client::new(target, &world.environment);
-        let random = &mut world.generator.random;
-        let mut options = BackupOptions::default();
-        options.history = random.one_in(2);
-        let (stall, shared) = (Stall::Request(random.below(12)), self.clone());
+        let (stall, shared) = (Stall::Request(world.generator.random.below(12)), self.clone());
         drop(world);
 
         target.disturb(None, Some(stall), move || (0..4).for_each(|_| shared.step(false)));
-        source.database.backup(&target.database, &options)?;
+        source.database.backup(&target.database, options)?;
         target.store.script(|_| None);
         let tables = execute::observe(&target.database, &VisibleTables::new())?.into_iter();
         let found = tables.flatten().map(|(name, table)| (name, table.contents)).collect();

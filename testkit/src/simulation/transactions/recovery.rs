@@ -1,6 +1,6 @@
 //! Restores and repairs the tables that a history has left, and checks that they keep their rows and their keys.
 
-use fragmenta::{Database, Error, RepairOptions, Result};
+use fragmenta::{Database, Error, RepairOptions, Result, Snapshot, Table};
 
 use super::execute::{contents, execute};
 use super::record::{Action, Contents, Name, PARTITIONED, PLAIN, Statement};
@@ -13,9 +13,14 @@ pub(super) fn check_recovery(store: &TestStore, random: &mut Random) -> Result<(
     let mut restored = Vec::new();
     for name in [PLAIN, PARTITIONED] {
         let table = store.open().table(name)?;
-        let version = random.pick(&table.history()?).version;
-        let expected = contents(&table.snapshot_at(version)?)?;
-        table.restore(version)?;
+        let (now, then) = (table.snapshot()?, random_version(&table, random)?);
+        let (version, keys) = (then.version(), then.constraints()?);
+        let has_every_key = now.constraints()?.iter().all(|key| keys.contains(key));
+        match table.restore(version) {
+            Err(Error::InvalidInput { .. }) if !has_every_key => {}
+            outcome => assert!(outcome.map(|_| has_every_key)?, "version {version} lacks a key"),
+        }
+        let expected = contents(if has_every_key { &then } else { &now })?;
         check_table(&store.open(), name, &expected)?;
         restored.push((name, expected));
     }
@@ -25,6 +30,18 @@ pub(super) fn check_recovery(store: &TestStore, random: &mut Random) -> Result<(
     let database = store.open();
     restored.iter().try_for_each(|(name, expected)| check_table(&database, name, expected))?;
     damage_in(&database)?.pop().map_or(Ok(()), Err)
+}
+
+/// Returns one of the versions that no vacuum has removed.
+fn random_version(table: &Table, random: &mut Random) -> Result<Snapshot> {
+    let mut kept = vec![table.snapshot()?];
+    for entry in table.history()? {
+        match table.snapshot_at(entry.version) {
+            Err(Error::InvalidInput { .. }) => {}
+            version => kept.push(version?),
+        }
+    }
+    Ok(kept.swap_remove(random.below(kept.len())))
 }
 
 /// Checks that a table holds `expected`, and refuses each of those rows as a duplicate.
