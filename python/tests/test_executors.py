@@ -8,6 +8,14 @@ import pytest
 import fragmenta
 
 
+def test_a_temporary_table_is_indexed_and_compacted_in_this_process(tmp_path):
+    with ProcessPoolExecutor(1) as pool:
+        db = fragmenta.connect(tmp_path, pool)
+        db.sql("CREATE TEMP TABLE t AS SELECT 1 AS id; INSERT INTO t VALUES (2)")
+        assert db.sql("CREATE INDEX ON t (id)").to_pylist()[0]["fragments_indexed"] > 0
+        assert db.sql("OPTIMIZE t; SELECT id FROM t WHERE id = 2").to_pylist() == [{"id": 2}]
+
+
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_a_pool_of_processes_builds_compacts_and_computes(tmp_path, start):
     with ProcessPoolExecutor(2, multiprocessing.get_context(start)) as pool:

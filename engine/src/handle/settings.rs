@@ -125,10 +125,10 @@ impl Database {
     }
 
     /// Returns a handle to this database with the monitor, memory limit, functions and other settings of
-    /// `other`.
+    /// `other`. It keeps its own executor, because an executor's workers open one database.
     #[must_use]
     pub fn with_settings_of(&self, other: &Self) -> Self {
-        self.with(other.settings.clone())
+        self.with(Settings { executor: self.settings.executor.clone(), ..other.settings.clone() })
     }
 
     pub(crate) fn with(&self, settings: Settings) -> Self {
