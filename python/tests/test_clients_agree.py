@@ -3,16 +3,14 @@
 import contextlib
 import json
 import re
-from pathlib import Path
 
 import psycopg
 import pytest
+from cases import CASES, records
 from serving import Server
 
 import fragmenta
 
-CASES = Path(__file__).parents[2] / "cli/tests/cases"
-RECORD = re.compile(r"^((?:statement|query)\b.*)\n((?:.+\n?)+)", re.MULTILINE)
 STATEMENT = re.compile(r"""(?:'[^']*'|"[^"]*"|`[^`]*`|--.*|[^;])+""")
 QUERY = re.compile(r"(SELECT|WITH|FROM|VALUES|EXECUTE|INSERT|UPDATE|DELETE|MERGE|\()")
 
@@ -22,13 +20,12 @@ DEPENDS_ON_MAINTENANCE = re.compile(
 )
 
 
-def records(path):
-    """Yields the header and the SQL of each record, up to the first change that depends on maintenance."""
-    for header, body in RECORD.findall(path.read_text()):
-        sql = body.partition("----\n")[0].strip()
+def records_to_serve(case):
+    """Yields the records up to the first change that depends on maintenance."""
+    for sql, must_fail in records(case):
         if not DEPENDS_ON_MAINTENANCE.search(sql):
-            yield header, sql
-        elif not sql.startswith("SELECT") and not header.startswith("statement error"):
+            yield sql, must_fail
+        elif not sql.startswith("SELECT") and not must_fail:
             return
 
 
@@ -70,14 +67,14 @@ def through_server(address, statements):
 
 
 @pytest.mark.filterwarnings("ignore::fragmenta.FragmentaWarning")
-@pytest.mark.parametrize("case", sorted(str(path.relative_to(CASES)) for path in CASES.rglob("*.slt")))
+@pytest.mark.parametrize("case", CASES)
 def test_a_case_gives_the_same_rows_and_errors(case, tmp_path):
     differences = []
     with Server(tmp_path) as server:
-        for header, sql in records(CASES / case):
+        for sql, must_fail in records_to_serve(case):
             statements = [statement.strip() for statement in STATEMENT.findall(sql)]
             embedded = through_python(tmp_path / "embedded", statements)
             served = through_server(server.address, statements)
-            if served != embedded or header.startswith("statement error") != bool(embedded[1]):
+            if served != embedded or must_fail != bool(embedded[1]):
                 differences.append(f"{sql}\n  Python: {embedded}\n  server: {served}")
     assert not differences, "\n".join(differences)

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use arrow::datatypes::Schema;
 use fragmenta::store::location::{self, Options};
 use fragmenta::{Database, DatabaseOptions, Error, Isolation, Monitor, Result, Task};
-use fragmenta_sql::{BlockingOutput, BlockingSession, Script, Statement};
+use fragmenta_sql::{BlockingOutput, BlockingSession, Role, Script, Statement};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::portable;
 use crate::values::{Bytes, Sql, base64, texts};
 
 /// Statements run on forks of the session, so they do not wait for each other. Only one that changes the session's
-/// state, such as `SET`, holds the lock while it runs.
+/// state, such as `SET`, holds the lock while it runs. So does a script, from its `BEGIN` to its `COMMIT`.
 pub(crate) struct Session {
     state: Mutex<BlockingSession>,
     /// Whether this is the session of a `Transaction`, which refuses all work once the transaction has ended.
@@ -70,12 +70,19 @@ impl Session {
         let outcome = work(&mut state);
         // The call's monitor is cancelled when the call is closed.
         state.set_monitor(Monitor::new());
-        if state.is_in_transaction() && !self.is_transaction {
+        if self.is_in_a_scripts_transaction(&state) {
             // The statements of other threads would join this transaction.
             state.rollback()?;
-            return Err(Error::invalid("in Java, start a transaction with Database.begin()"));
+            return outcome.and(Err(Error::invalid(
+                "the transaction was rolled back, because the text with its BEGIN has no COMMIT; \
+                 in Java, Database.begin() starts one that lasts for several calls",
+            )));
         }
         outcome
+    }
+
+    fn is_in_a_scripts_transaction(&self, state: &BlockingSession) -> bool {
+        state.is_in_transaction() && !self.is_transaction
     }
 }
 
@@ -104,7 +111,7 @@ impl Open {
 #[derive(Deserialize)]
 pub(crate) struct Fork {
     database: Handle<Session>,
-    /// If set, the new session begins a transaction.
+    /// If set, the new session begins a transaction. Otherwise it has its own temporary tables.
     is_serializable: Option<bool>,
 }
 
@@ -114,7 +121,7 @@ impl Fork {
         match self.is_serializable {
             Some(true) => session.begin(Isolation::Serializable)?,
             Some(false) => session.begin(Isolation::Snapshot)?,
-            None => {}
+            None => session = session.connect(Role::Admin),
         }
         Ok(Session::open(session).into())
     }
@@ -133,23 +140,35 @@ pub(crate) struct Statements {
 impl Statements {
     pub(crate) fn run(self, port: &Arc<Port>) -> Result<()> {
         let session = &self.database;
-        let statements =
-            self.sql.parameters().and_then(|given| Script::new(&self.sql.text).bind(&given));
-        let (mut last, mut warnings) = (None::<BlockingOutput>, Vec::new());
-        for statement in statements.inspect_err(|_| locked(&session.state).fail_transaction())? {
-            last.take().into_iter().flatten().try_for_each(|batch| batch.map(drop))?;
-            warnings.extend(texts(last.insert(self.execute(statement, port)?).warnings()));
+        let fail_transaction = |_: &Error| locked(&session.state).fail_transaction();
+        let parameters = self.sql.parameters().inspect_err(fail_transaction)?;
+        let mut statements = Script::new(&self.sql.text).with_parameters(&parameters);
+        let mut outputs = Outputs::default();
+        while let Some(statement) = statements.next() {
+            outputs.finish_last()?;
+            let statement = statement.inspect_err(fail_transaction)?;
+            if !statement.is_setting() {
+                outputs.push(self.execute_on_fork(statement, port)?);
+                continue;
+            }
+            session.change(port, |state| {
+                outputs.push(state.execute(statement)?);
+                while session.is_in_a_scripts_transaction(state)
+                    && let Some(statement) = statements.next()
+                {
+                    outputs.finish_last()?;
+                    outputs.push(state.execute(statement?)?);
+                }
+                Ok(())
+            })?;
         }
-        port.reply(json!({ "warnings": warnings }))?;
-        let schema = last.as_ref().and_then(BlockingOutput::schema);
+        port.reply(json!({ "warnings": outputs.warnings }))?;
+        let schema = outputs.last.as_ref().and_then(BlockingOutput::schema);
         let schema = schema.unwrap_or_else(|| Schema::empty().into());
-        portable::send_rows(port, &schema, last.into_iter().flatten(), self.is_portable)
+        portable::send_rows(port, &schema, outputs.last.into_iter().flatten(), self.is_portable)
     }
 
-    fn execute(&self, statement: Statement, port: &Arc<Port>) -> Result<BlockingOutput> {
-        if statement.is_setting() {
-            return self.database.change(port, |state| state.execute(statement));
-        }
+    fn execute_on_fork(&self, statement: Statement, port: &Arc<Port>) -> Result<BlockingOutput> {
         let mut fork = self.database.fork()?;
         fork.set_monitor(port.monitor.clone());
         if let Some(workers) = self.workers {
@@ -157,6 +176,24 @@ impl Statements {
             fork.configure(|database| database.with_executor(executor));
         }
         fork.execute(statement)
+    }
+}
+
+/// The warnings of a script's statements so far, and the last one's unread rows.
+#[derive(Default)]
+struct Outputs {
+    last: Option<BlockingOutput>,
+    warnings: Vec<String>,
+}
+
+impl Outputs {
+    fn push(&mut self, output: BlockingOutput) {
+        self.warnings.extend(texts(self.last.insert(output).warnings()));
+    }
+
+    /// Reads the last statement's rows, since a query fails only when it is read.
+    fn finish_last(&mut self) -> Result<()> {
+        self.last.take().into_iter().flatten().try_for_each(|batch| batch.map(drop))
     }
 }
 

@@ -62,6 +62,35 @@ final class Sessions extends Suite {
     same(db.dataset(TableName.parse("users"), AsOf.version(1)).countRows(), 3L);
   }
 
+  void testAScriptMayHoldAWholeTransaction() throws IOException {
+    users(3);
+    db.execute("BEGIN; DELETE FROM users; ROLLBACK; BEGIN; CREATE TABLE t AS SELECT 1; COMMIT");
+    fails(
+        InvalidInputException.class,
+        "zero",
+        () -> db.execute("BEGIN; DELETE FROM users; SELECT 1 / count(*) FROM users; COMMIT"));
+    fails(
+        InvalidInputException.class,
+        "syntax",
+        () -> db.execute("BEGIN; DELETE FROM users; SELEC 1; COMMIT"));
+    same(value("SELECT count(*) FROM users, t"), 3L);
+  }
+
+  void testOnlyItsTransactionsSeeAHandlesTemporaryTables() throws IOException {
+    users(3);
+    try (Database one = db.location().connect();
+        Database other = db.location().connect()) {
+      one.execute("CREATE TEMPORARY TABLE users AS SELECT 1 AS id");
+      try (Transaction transaction = one.begin();
+          Database fork = one.fork()) {
+        List<Database> handles = List.of(one, transaction, fork, other);
+        same(
+            handles.stream().map(each -> each.execute("SELECT id FROM users").size()).toList(),
+            List.of(1, 1, 3, 3));
+      }
+    }
+  }
+
   private record Twice(Database worker, AtomicInteger count, boolean fails)
       implements TaskExecutor {
     @Override

@@ -86,7 +86,10 @@ public sealed class Database implements AutoCloseable permits Transaction {
     return location;
   }
 
-  /** Returns a handle with the same caches, whose settings change apart from this one's. */
+  /**
+   * Returns a handle with the same caches. It starts with this one's settings, and has its own
+   * temporary tables.
+   */
   public Database fork() {
     return new Database(this, "database", null);
   }

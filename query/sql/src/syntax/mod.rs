@@ -244,7 +244,7 @@ impl Script {
     }
 
     /// Like [`bind`](Self::bind). Without parameters, each statement is still parsed only when it is reached.
-    pub(crate) fn with_parameters(
+    pub fn with_parameters(
         self,
         parameters: &Parameters,
     ) -> Box<dyn Iterator<Item = Result<Statement>> + Send> {

@@ -115,8 +115,9 @@ final class Types {
   }
 
   static StructType toSpark(Schema schema) {
-    return DataTypes.createStructType(
-        schema.getFields().stream().map(Types::toSparkColumn).toList());
+    // DataTypes.createStructType would refuse a result that has a name twice.
+    return new StructType(
+        schema.getFields().stream().map(Types::toSparkColumn).toArray(StructField[]::new));
   }
 
   /** Fails if Spark has no type for one of {@code columns} in {@code schema}. */
