@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -76,22 +78,37 @@ def random_rows(trial: Trial) -> None:
     trial.report.race(f"{RANDOM_ROWS} random whole rows", times, 1.2)
 
 
+@dataclass
+class Labelled(Ours):
+    """One of two tables that are compared."""
+
+    label: str
+
+    @property
+    def name(self) -> str:
+        """The table's label in a report."""
+        return self.label
+
+
 def small_joins(trial: Trial) -> None:
     """Joins and merges a few keys with an indexed table, and with one that is 10 times as large."""
-    tables = {"smaller": trial.rows // 4, "10 times the rows": trial.rows * 10 // 4}
-    times: dict[str, dict[str, list[Sample]]] = {kind: {} for kind in JOINS}
-    for label, count in tables.items():
-        engine = Ours(trial.folder / str(count))
-        keys = _indexed_orders(trial, [engine], count)["o_orderkey"].to_numpy()
-        random = np.random.default_rng(4)
-        for kind, text in JOINS.items():
-            lists = [
-                random.choice(keys, JOINED_ROWS, replace=False) for _ in range(JOINS_PER_RUN * (trial.repeats + 1))
-            ]
+    counts = {"smaller": trial.rows // 4, "10 times the rows": trial.rows * 10 // 4}
+    tables = [Labelled(trial.folder / str(count), label) for label, count in counts.items()]
+    keys = {side.name: _indexed_orders(trial, [side], counts[side.name])["o_orderkey"].to_numpy() for side in tables}
+    random = np.random.default_rng(4)
+    with ExitStack() as stack:
+        running = {side.name: stack.enter_context(Process(side)) for side in tables}
+
+        def run(text: str, side: Labelled, _: int) -> list[Sample]:
+            lists = [random.choice(keys[side.name], JOINED_ROWS, replace=False) for _ in range(JOINS_PER_RUN)]
             sources = [f"(VALUES {', '.join(f'({key})' for key in chosen)}) AS wanted (k)" for chosen in lists]
-            times[kind][label] = afresh(engine, _join_each, list(map(text.format, sources)))[JOINS_PER_RUN:]
-    for kind, samples in times.items():
-        trial.report.limit(f"{kind} of {JOINED_ROWS} rows, at 10 times the rows", samples, 1.3)
+            return running[side.name].run(_join_each, list(map(text.format, sources)))
+
+        for kind, text in JOINS.items():
+            for side in tables:
+                run(text, side, 0)
+            times = trial.in_turn(tables, partial(run, text))
+            trial.report.limit(f"{kind} of {JOINED_ROWS} rows, at 10 times the rows", times, 1.3)
 
 
 # These run in a side's process.
