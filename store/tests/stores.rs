@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::time::{Duration, Instant, SystemTime};
 
-use fragmenta_store::{LocalStore, MemoryStore, Store, location};
+use fragmenta_store::{LocalStore, MemoryStore, Store, StoreError, location};
 use fragmenta_test_store::check_contract;
 
 #[test]
@@ -31,6 +31,30 @@ fn only_an_inventory_shows_the_draft_of_a_killed_put() {
     assert_eq!((draft.path.as_str(), draft.size), ("log/.draft-1-2", 4));
     store.delete_all(&[draft.path]).unwrap();
     assert_eq!(store.inventory("").unwrap().len(), 1);
+}
+
+#[test]
+fn a_put_that_has_lost_its_name_writes_no_draft_but_still_syncs_its_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = LocalStore::new(folder.path()).unwrap();
+    store.put_if_absent("log/1", b"first", &[]).unwrap();
+    let log = File::open(folder.path().join("log")).unwrap();
+    log.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    let put = |after: &[String]| store.put_if_absent("log/1", b"second", after).unwrap_err();
+    assert!(matches!(put(&[]), StoreError::AlreadyExists { .. }));
+    assert!(matches!(put(&["log/missing".to_owned()]), StoreError::NotWritten(_)));
+    assert_eq!(log.metadata().unwrap().modified().unwrap(), SystemTime::UNIX_EPOCH);
+}
+
+#[test]
+fn a_stopped_writer_does_not_block_a_put() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = LocalStore::new(folder.path()).unwrap();
+    store.put_if_absent("log/1", b"", &[]).unwrap();
+    let stopped = File::open(folder.path().join("log")).unwrap();
+    stopped.try_lock().unwrap();
+    store.put_if_absent("log/2", b"", &[]).unwrap();
+    assert_eq!(store.list("log").unwrap(), ["1", "2"]);
 }
 
 #[test]

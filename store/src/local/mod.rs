@@ -6,6 +6,7 @@
 mod durability;
 mod listing;
 mod listing_cache;
+mod turn;
 mod upload;
 
 use std::fs::{self, File};
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use self::durability::Folders;
 use self::listing_cache::ListingCache;
+use self::turn::Turn;
 use self::upload::LocalUpload;
 use crate::{Bytes, Listed, Result, Store, StoreError, Upload, check_path};
 
@@ -141,6 +143,11 @@ impl Store for LocalStore {
         let draft_name = format!("{DRAFT_PREFIX}{}-{:016x}", std::process::id(), fastrand::u64(..));
         let draft = file.with_file_name(draft_name);
         let publish = || {
+            let _turn = Turn::wait_for(&file);
+            if file.exists() {
+                self.sync(after).map_err(StoreError::not_written)?;
+                return Err(failure(&file)(ErrorKind::AlreadyExists.into()));
+            }
             self.write_draft(&draft, data, after).map_err(StoreError::not_written)?;
             fs::hard_link(&draft, &file).map_err(failure(&file))
         };
